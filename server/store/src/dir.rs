@@ -17,6 +17,9 @@ pub(crate) enum Name {
 }
 
 impl Name {
+    /// The one file that the thread which owns the store is about to put in place.
+    pub const IN_HAND: Self = Self::Temporary(0);
+
     fn parse(text: &str) -> Option<Self> {
         let number = |digits| u64::from_str_radix(digits, 16).ok();
         let name = match text.split('-').collect::<Vec<_>>()[..] {
@@ -125,13 +128,12 @@ impl Dir {
         Ok(OpenFile { file, path })
     }
 
-    /// For the thread that owns the store, as all such writes share one temporary name.
+    /// For the thread that owns the store.
     pub fn write_atomically(&self, name: Name, contents: &[u8]) -> Result<()> {
-        let temporary = Name::Temporary(0);
-        let file = self.open_for(temporary, Access::Create)?;
+        let file = self.open_for(Name::IN_HAND, Access::Create)?;
         file.write_at(contents, 0)?;
         file.sync()?;
-        self.rename(temporary, name)
+        self.rename(Name::IN_HAND, name)
     }
 
     /// Renames durably.

@@ -13,19 +13,23 @@ use crc32c::crc32c;
 use crate::dir::OpenFile;
 use crate::{Error, Result};
 
-const VERSION: u32 = 1;
 const FIXED_BYTES: usize = 20;
 
-pub(crate) type Magic = &'static [u8; 8];
+/// A kind of file at one version. A reader of it also reads every earlier version.
+#[derive(Clone, Copy)]
+pub(crate) struct Format {
+    pub magic: &'static [u8; 8],
+    pub version: u32,
+}
 
 pub(crate) const fn header_bytes(field_bytes: usize) -> usize {
     FIXED_BYTES + field_bytes + 4
 }
 
-pub(crate) fn encode_header(magic: Magic, fields: &[u8]) -> Vec<u8> {
+pub(crate) fn encode_header(format: Format, fields: &[u8]) -> Vec<u8> {
     let mut header = Vec::with_capacity(header_bytes(fields.len()));
-    header.put_slice(magic);
-    header.put_u32_le(VERSION);
+    header.put_slice(format.magic);
+    header.put_u32_le(format.version);
     header.put_u32_le(crc32c(&header));
     header.put_u32_le(fields.len() as u32);
     header.put_slice(fields);
@@ -33,22 +37,22 @@ pub(crate) fn encode_header(magic: Magic, fields: &[u8]) -> Vec<u8> {
     header
 }
 
-pub(crate) fn encode_numbers(magic: Magic, numbers: &[u64]) -> Vec<u8> {
-    encode_header(magic, &numbers.iter().flat_map(|n| n.to_le_bytes()).collect::<Vec<_>>())
+pub(crate) fn encode_numbers(format: Format, numbers: &[u64]) -> Vec<u8> {
+    encode_header(format, &numbers.iter().flat_map(|n| n.to_le_bytes()).collect::<Vec<_>>())
 }
 
 /// Reads a header's fields.
-pub(crate) fn read_header(file: &OpenFile, magic: Magic) -> Result<Vec<u8>> {
+pub(crate) fn read_header(file: &OpenFile, format: Format) -> Result<Vec<u8>> {
     let mut fixed = [0; FIXED_BYTES];
     file.read_at(&mut fixed, 0)?;
     let mut rest = &fixed[8..];
     let (version, crc, length) = (rest.get_u32_le(), rest.get_u32_le(), rest.get_u32_le() as usize);
-    if !fixed.starts_with(magic) || crc != crc32c(&fixed[..12]) {
+    if !fixed.starts_with(format.magic) || crc != crc32c(&fixed[..12]) {
         return Err(bad_header(file));
     }
-    if version > VERSION {
+    if version > format.version {
         let path = file.path().to_owned();
-        return Err(Error::NewerFormat { path, found: version, supported: VERSION });
+        return Err(Error::NewerFormat { path, found: version, supported: format.version });
     }
     if header_bytes(length) as u64 > file.size()? {
         return Err(bad_header(file));
@@ -62,14 +66,14 @@ pub(crate) fn read_header(file: &OpenFile, magic: Magic) -> Result<Vec<u8>> {
     Ok(checked[4..].to_vec())
 }
 
-/// Reads a header whose fields are `N` numbers.
-pub(crate) fn read_numbers<const N: usize>(file: &OpenFile, magic: Magic) -> Result<[u64; N]> {
-    let fields = read_header(file, magic)?;
-    if fields.len() != 8 * N {
+/// Reads a header whose fields are `N` numbers. Those that an earlier version lacks are 0.
+pub(crate) fn read_numbers<const N: usize>(file: &OpenFile, format: Format) -> Result<[u64; N]> {
+    let fields = read_header(file, format)?;
+    if fields.len() > 8 * N {
         return Err(bad_header(file));
     }
     let mut fields = &fields[..];
-    Ok(std::array::from_fn(|_| fields.get_u64_le()))
+    Ok(std::array::from_fn(|_| fields.try_get_u64_le().unwrap_or(0)))
 }
 
 /// A checksum that also fails if the bytes turn up in another file, or elsewhere in this one.

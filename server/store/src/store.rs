@@ -12,6 +12,9 @@ use crate::snapshot::{
 };
 use crate::{DirLock, Error, Fs, Recovery, Result, state};
 
+/// The disk has room while it could hold this many more snapshots, or runs of four segments.
+const ROOM_FACTOR: u64 = 16;
+
 /// Sizes and counts. Tests shrink them so that their limits are reached.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -31,7 +34,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             snapshots_kept: 3,
-            segment_bytes: 64 << 20,
+            segment_bytes: 16 << 20,
             runway_bytes: 256 << 10,
             snapshot_block_bytes: 256 << 10,
             snapshot_sync_bytes: 2 << 20,
@@ -176,7 +179,8 @@ impl Store {
 
     /// Lets go of all but the configured number of snapshots, and of the log before the oldest.
     /// A transfer under way passes its zxid as `pinned`, which keeps any snapshot at or after it,
-    /// and the log after it. This does no I/O: delete the garbage on another thread.
+    /// and the log after it. Most of the log's files are kept for reuse. Delete the garbage on
+    /// another thread.
     pub fn purge(&mut self, pinned: Option<u64>) -> Garbage {
         let mut garbage = Garbage::default();
         // Until there are enough snapshots, the log from its start stands in for one.
@@ -189,7 +193,7 @@ impl Store {
         for SnapshotInfo { zxid, .. } in self.snapshots.extract_if(.., |s| s.zxid < keep_from) {
             garbage.add(&self.data, Name::Snapshot { lineage, zxid });
         }
-        self.log.purge(keep_from, &mut garbage);
+        self.log.purge(keep_from, self.has_room(), &mut garbage);
         garbage
     }
 
@@ -232,8 +236,18 @@ impl Store {
         Ok(Usage {
             snapshot_bytes: self.data.bytes(|name| matches!(name, Name::Snapshot { .. }))?,
             log_bytes: logs.bytes(|name| matches!(name, Name::Segment(_)))?,
-            free_bytes: self.data.free_bytes()?.min(logs.free_bytes()?),
+            free_bytes: self.free_bytes()?,
         })
+    }
+
+    /// Whether so much space is free that some may be spent on speed.
+    pub fn has_room(&self) -> bool {
+        let unit = self.snapshot().map_or(0, |it| it.bytes).max(4 * self.options.segment_bytes);
+        self.free_bytes().is_ok_and(|free| free / ROOM_FACTOR > unit)
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        Ok(self.data.free_bytes()?.min(self.log.dir().free_bytes()?))
     }
 
     fn temporary(&mut self) -> Name {

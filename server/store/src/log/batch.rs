@@ -6,8 +6,9 @@
 //! record:  zxid u64  length u32  body [length]
 //! ```
 //!
-//! A disk writes a sector whole or not at all, and no sector is ever written twice with different
-//! records. So a power cut leaves each sector valid or blank, and anything else is damage.
+//! A disk writes a sector whole or not at all, and no segment writes one twice with different
+//! records. So a power cut leaves each sector valid or blank, and anything else is damage. In a
+//! reused file, a sector that is valid for the file's former segment counts as blank.
 
 use bytes::{Buf, BufMut, Bytes};
 
@@ -76,12 +77,14 @@ pub(super) enum Sector<'a> {
 }
 
 impl<'a> Sector<'a> {
-    pub fn parse(segment: u64, index: u32, mut bytes: &'a [u8]) -> Self {
+    pub fn parse(segment: u64, former: Option<u64>, index: u32, mut bytes: &'a [u8]) -> Self {
         if bytes == [0; SECTOR] {
             return Self::Blank;
         }
-        if bytes.get_u32_le() != checksum_at(segment, index.into(), bytes) {
-            return Self::Damaged;
+        let crc = bytes.get_u32_le();
+        let is_of = |segment| crc == checksum_at(segment, index.into(), bytes);
+        if !is_of(segment) {
+            return if former.is_some_and(is_of) { Self::Blank } else { Self::Damaged };
         }
         let (batch_start, batch_bytes) = (bytes.get_u32_le(), bytes.get_u32_le() as usize);
         Self::Valid { batch_start, batch_bytes, payload: bytes }

@@ -8,6 +8,7 @@ mod batch;
 mod chain;
 mod seal;
 mod segment;
+mod spares;
 
 pub use batch::{MAX_RECORD_BYTES, Record};
 pub(crate) use chain::{Chain, Tail};
@@ -18,11 +19,14 @@ use crate::{Access, Error, Options, Result};
 use batch::{Batch, Pending};
 use seal::Seal;
 use segment::{FIRST_SECTOR, Header, Reader, Segment, offset_of};
+use spares::Spares;
 
 /// Bounds what a reader must hold in memory, beyond one record.
 const MAX_PENDING_BYTES: usize = 4 << 20;
 /// For larger flushes, writing the blocks twice costs more than syncing the file's size.
 const MAX_RUNWAY_FLUSH_BYTES: usize = 16 << 10;
+/// To write part of a page that is not cached, the kernel must first read it.
+const PAGE: u64 = 4 << 10;
 
 pub(crate) struct Log {
     dir: Dir,
@@ -31,6 +35,7 @@ pub(crate) struct Log {
     /// The segments before the active one, oldest first.
     closed: Vec<Segment>,
     active: Segment,
+    spares: Spares,
     file: OpenFile,
     file_bytes: u64,
     seal: OpenFile,
@@ -54,7 +59,7 @@ impl Log {
         let number = closed.last().map_or(lineage, |newest| newest.number + 1);
         closed.retain(|segment| segment.base < last);
         let active = Segment { number, base: last, end: FIRST_SECTOR };
-        let file = create_segment(&dir, lineage, closed.last(), active, &seal)?;
+        let file = create_segment(&dir, lineage, closed.last(), active, None, &seal)?;
         dir.remove_where(|name| match name {
             Name::Segment(n) => n != number && closed.iter().all(|kept| kept.number != n),
             name => matches!(name, Name::Temporary(_)),
@@ -65,6 +70,7 @@ impl Log {
             lineage,
             closed,
             active,
+            spares: Spares::default(),
             file,
             file_bytes: offset_of(FIRST_SECTOR),
             seal,
@@ -139,15 +145,14 @@ impl Log {
         if self.active.end > FIRST_SECTOR
             && offset_of(self.active.end) >= self.options.segment_bytes
         {
-            self.start_segment(self.durable)?;
+            let spare = self.spares.take();
+            self.replace_segments(self.closed.len() + 1, self.durable, spare)?;
         }
         let offset = offset_of(self.active.end);
         self.sectors.clear();
         self.pending.frame(self.active.number, self.active.end, &mut self.sectors);
         let bytes = self.sectors.len();
-        if offset + bytes as u64 > self.file_bytes && bytes <= MAX_RUNWAY_FLUSH_BYTES {
-            self.sectors.resize(bytes + self.options.runway_bytes.next_multiple_of(SECTOR), 0);
-        }
+        self.sectors.resize(bytes + self.blanks_after(offset, bytes), 0);
         self.file.write_at(&self.sectors, offset)?;
         self.file.sync()?;
 
@@ -159,6 +164,18 @@ impl Log {
         self.sectors.clear();
         self.sectors.shrink_to(2 * MAX_PENDING_BYTES);
         seal_of(self.active).write(&self.seal)
+    }
+
+    /// How many zeros to write behind a flush of `bytes` at `offset`, to make it or the next cheaper.
+    fn blanks_after(&self, offset: u64, bytes: usize) -> usize {
+        let end = offset + bytes as u64;
+        if end <= self.file_bytes {
+            (end.next_multiple_of(PAGE).min(self.file_bytes) - end) as usize
+        } else if bytes <= MAX_RUNWAY_FLUSH_BYTES {
+            self.options.runway_bytes.next_multiple_of(SECTOR)
+        } else {
+            0
+        }
     }
 
     pub fn truncate(&mut self, after: u64) -> Result<()> {
@@ -174,17 +191,18 @@ impl Log {
     /// Replaces the log with an empty one of a new lineage.
     pub fn restart(&mut self, base: u64) -> Result<()> {
         self.lineage = self.next_lineage();
-        self.replace_segments(0, base)?;
+        self.replace_segments(0, base, None)?;
         self.pending.clear(0);
         (self.last, self.durable) = (base, base);
         Ok(())
     }
 
     /// Gives up the segments that hold nothing after `keep_after`.
-    pub fn purge(&mut self, keep_after: u64, garbage: &mut Garbage) {
+    pub fn purge(&mut self, keep_after: u64, has_room: bool, garbage: &mut Garbage) {
+        self.spares.trim(has_room, &self.dir, garbage);
         let spent = self.segments().skip(1).take_while(|next| next.base <= keep_after).count();
         for segment in self.closed.drain(..spent) {
-            garbage.add(&self.dir, Name::Segment(segment.number));
+            self.spares.offer(segment, self.options.segment_bytes, &self.dir, garbage);
         }
     }
 
@@ -228,15 +246,15 @@ impl Log {
 
     /// Carries on in a new segment that follows `base`, voiding any later record on disk.
     fn start_segment(&mut self, base: u64) -> Result<()> {
-        self.replace_segments(self.segments().take_while(|s| s.base < base).count(), base)
+        self.replace_segments(self.segments().take_while(|s| s.base < base).count(), base, None)
     }
 
-    /// Replaces all but the first `kept` segments with a new one.
-    fn replace_segments(&mut self, kept: usize, base: u64) -> Result<()> {
+    /// Replaces all but the first `kept` segments with a new one, in the file of `spare` if given.
+    fn replace_segments(&mut self, kept: usize, base: u64, spare: Option<Segment>) -> Result<()> {
         let next = Segment { number: self.active.number + 1, base, end: FIRST_SECTOR };
         let previous = self.segments().take(kept).last();
-        self.file = create_segment(&self.dir, self.lineage, previous, next, &self.seal)?;
-        self.file_bytes = offset_of(FIRST_SECTOR);
+        self.file = create_segment(&self.dir, self.lineage, previous, next, spare, &self.seal)?;
+        self.file_bytes = self.file.size()?;
         self.closed.push(std::mem::replace(&mut self.active, next));
         self.closed.drain(kept..).try_for_each(|void| self.dir.remove(Name::Segment(void.number)))
     }
@@ -278,10 +296,16 @@ fn create_segment(
     lineage: u64,
     previous: Option<&Segment>,
     segment: Segment,
+    spare: Option<Segment>,
     seal: &OpenFile,
 ) -> Result<OpenFile> {
     let previous = previous.map(|previous| (previous.number, previous.end));
-    Header { number: segment.number, lineage, base: segment.base, previous }.create(dir)?;
+    let header =
+        Header { number: segment.number, lineage, base: segment.base, previous, former: None };
+    match spare {
+        Some(spare) => header.reuse(dir, spare)?,
+        None => header.create(dir)?,
+    }
     seal_of(segment).write(seal)?;
     dir.open_for(Name::Segment(segment.number), Access::Write)
 }

@@ -5,10 +5,10 @@
 //! however much its end looks like a torn write.
 
 use crate::dir::{Dir, Name, OpenFile};
-use crate::format::{Magic, encode_numbers, read_numbers};
+use crate::format::{Format, encode_numbers, read_numbers};
 use crate::{Error, Result};
 
-const MAGIC: Magic = b"CNSRTSEA";
+const FORMAT: Format = Format { magic: b"CNSRTSEA", version: 1 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Seal {
@@ -19,7 +19,7 @@ pub(super) struct Seal {
 impl Seal {
     /// A power cut can leave the file empty, and then it vouches for nothing.
     pub fn read(dir: &Dir) -> Result<Self> {
-        match read_numbers(&dir.open(Name::Seal)?, MAGIC) {
+        match read_numbers(&dir.open(Name::Seal)?, FORMAT) {
             Ok([segment, end]) => Ok(Self { segment, end }),
             Err(Error::Damaged { .. }) => Ok(Self::default()),
             Err(error) => Err(error),
@@ -27,6 +27,6 @@ impl Seal {
     }
 
     pub fn write(self, file: &OpenFile) -> Result<()> {
-        file.write_at(&encode_numbers(MAGIC, &[self.segment, self.end]), 0)
+        file.write_at(&encode_numbers(FORMAT, &[self.segment, self.end]), 0)
     }
 }

@@ -6,11 +6,13 @@ use bytes::Buf;
 
 use super::batch::{Batch, Sector};
 use crate::dir::{Dir, Name, OpenFile};
-use crate::format::{Magic, encode_numbers, read_numbers};
+use crate::format::{Format, encode_numbers, read_numbers};
 use crate::fs::SECTOR;
-use crate::{Error, Result};
+use crate::{Access, Error, Result};
 
-const MAGIC: Magic = b"CNSRTLOG";
+const FRESH: Format = Format { magic: b"CNSRTLOG", version: 1 };
+/// Adds the number of the segment whose sectors the file still holds.
+const REUSED: Format = Format { version: 2, ..FRESH };
 const MAX_READ_AHEAD: u32 = 512;
 
 /// The sector at which a segment's batches begin.
@@ -36,25 +38,48 @@ pub(super) struct Header {
     pub base: u64,
     /// The number and the end of the segment that holds `base`.
     pub previous: Option<(u64, u32)>,
+    /// The segment that last had this file, if it is reused.
+    pub former: Option<u64>,
 }
 
 impl Header {
     pub fn create(&self, dir: &Dir) -> Result<()> {
+        dir.write_atomically(Name::Segment(self.number), &self.sector())
+    }
+
+    /// Takes over the file of `spare`. Under its old name it must stay as it is.
+    pub fn reuse(self, dir: &Dir, spare: Segment) -> Result<()> {
+        let header = Self { former: Some(spare.number), ..self };
+        dir.rename(Name::Segment(spare.number), Name::IN_HAND)?;
+        let file = dir.open_for(Name::IN_HAND, Access::Write)?;
+        file.write_at(&header.sector(), 0)?;
+        // Past its end lie sectors of still earlier segments, which would read as damage.
+        let end = offset_of(spare.end);
+        file.write_at(&vec![0; file.size()?.saturating_sub(end) as usize], end)?;
+        file.sync()?;
+        dir.rename(Name::IN_HAND, Name::Segment(header.number))
+    }
+
+    fn sector(&self) -> Vec<u8> {
         let (previous, end) = self.previous.unwrap_or_default();
-        let fields = [self.number, self.lineage, self.base, previous, end.into()];
-        let mut sector = encode_numbers(MAGIC, &fields);
+        let mut fields = vec![self.number, self.lineage, self.base, previous, end.into()];
+        fields.extend(self.former);
+        let mut sector = encode_numbers(self.former.map_or(FRESH, |_| REUSED), &fields);
         sector.resize(SECTOR, 0);
-        dir.write_atomically(Name::Segment(self.number), &sector)
+        sector
     }
 
     pub fn read(dir: &Dir, expected: u64) -> Result<Self> {
-        let file = dir.open(Name::Segment(expected))?;
-        let [number, lineage, base, previous, end] = read_numbers(&file, MAGIC)?;
+        Self::read_from(&dir.open(Name::Segment(expected))?, expected)
+    }
+
+    fn read_from(file: &OpenFile, expected: u64) -> Result<Self> {
+        let [number, lineage, base, previous, end, former] = read_numbers(file, REUSED)?;
         if number != expected || previous >= number {
             return Err(file.damaged(format!("the file was written as {}", Name::Segment(number))));
         }
         let previous = (previous != 0).then_some((previous, end as u32));
-        Ok(Self { number, lineage, base, previous })
+        Ok(Self { number, lineage, base, previous, former: (former != 0).then_some(former) })
     }
 }
 
@@ -62,6 +87,7 @@ impl Header {
 pub(super) struct Reader {
     file: OpenFile,
     number: u64,
+    former: Option<u64>,
     sectors: u32,
     /// Where the next batch starts.
     position: u32,
@@ -73,8 +99,8 @@ impl Reader {
     pub fn open(dir: &Dir, number: u64) -> Result<Self> {
         let file = dir.open(Name::Segment(number))?;
         let sectors = u32::try_from(file.size()? / SECTOR as u64).unwrap_or(u32::MAX);
-        let position = FIRST_SECTOR;
-        Ok(Self { file, number, sectors, position, buffer: Vec::new(), buffered: 0..0 })
+        let (former, position) = (Header::read_from(&file, number)?.former, FIRST_SECTOR);
+        Ok(Self { file, number, former, sectors, position, buffer: Vec::new(), buffered: 0..0 })
     }
 
     pub fn position(&self) -> u32 {
@@ -171,6 +197,6 @@ impl Reader {
             self.buffered = index..index + count;
         }
         let start = (index - self.buffered.start) as usize * SECTOR;
-        Ok(Sector::parse(self.number, index, &self.buffer[start..start + SECTOR]))
+        Ok(Sector::parse(self.number, self.former, index, &self.buffer[start..start + SECTOR]))
     }
 }

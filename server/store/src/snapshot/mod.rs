@@ -13,9 +13,9 @@ pub use reader::SnapshotReader;
 pub use staging::{IncomingSnapshot, StagedSnapshot};
 pub use writer::{FinishedSnapshot, SnapshotWriter};
 
-use crate::format::Magic;
+use crate::format::Format;
 
-const MAGIC: Magic = b"CNSRTSNP";
+const FORMAT: Format = Format { magic: b"CNSRTSNP", version: 1 };
 const BLOCK_HEADER: usize = 8;
 const MAX_BLOCK_BYTES: usize = 16 << 20;
 

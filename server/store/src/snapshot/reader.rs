@@ -3,7 +3,7 @@ use std::path::Path;
 
 use bytes::Buf;
 
-use super::{BLOCK_HEADER, MAGIC, MAX_BLOCK_BYTES};
+use super::{BLOCK_HEADER, FORMAT, MAX_BLOCK_BYTES};
 use crate::Result;
 use crate::dir::OpenFile;
 use crate::format::{checksum_at, header_bytes, read_numbers};
@@ -21,7 +21,7 @@ pub struct SnapshotReader {
 
 impl SnapshotReader {
     pub(crate) fn new(file: OpenFile, zxid: u64) -> Result<Self> {
-        let [found] = read_numbers(&file, MAGIC)?;
+        let [found] = read_numbers(&file, FORMAT)?;
         if found != zxid {
             return Err(file.damaged(format!("the file is a snapshot at zxid {found:#x}")));
         }

@@ -1,7 +1,7 @@
 use std::io::{self, Write};
 
 use super::staging::{StagedSnapshot, Unfinished};
-use super::{BLOCK_HEADER, MAGIC, MAX_BLOCK_BYTES, SnapshotInfo};
+use super::{BLOCK_HEADER, FORMAT, MAX_BLOCK_BYTES, SnapshotInfo};
 use crate::dir::{Dir, Name};
 use crate::format::{checksum_at, encode_numbers};
 use crate::{Options, Result};
@@ -41,7 +41,7 @@ impl SnapshotWriter {
         options: &Options,
     ) -> Result<Self> {
         let mut file = Unfinished::create(dir, temporary, zxid, options)?;
-        file.append(&encode_numbers(MAGIC, &[zxid]))?;
+        file.append(&encode_numbers(FORMAT, &[zxid]))?;
         let full_block = BLOCK_HEADER + options.snapshot_block_bytes.clamp(1, MAX_BLOCK_BYTES);
         Ok(Self { file, lineage, log_written, block: vec![0; BLOCK_HEADER], full_block })
     }

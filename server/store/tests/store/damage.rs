@@ -25,6 +25,10 @@ fn purged_disk() -> (MemDisk, Vec<u64>) {
     snapshot(&mut store, &history[..10]).unwrap();
     snapshot(&mut store, &history[..20]).unwrap();
     store.purge(None).delete().unwrap();
+    // Short of room, it gives up the files that it kept for reuse, and with them the log's start.
+    disk.set_capacity(Some(0));
+    store.purge(None).delete().unwrap();
+    disk.set_capacity(None);
     assert!((1..=10).contains(&store.base()));
     (disk, history)
 }

@@ -1,6 +1,9 @@
-use consort_store::{ErrorKind, MemDisk};
+use consort_store::{Access, ErrorKind, MemDisk, Store};
 
-use crate::{append, files_named, flush_each, history_after_power_cut, new_store, snapshot, zxid};
+use crate::{
+    append, files_named, flush_each, history_after_power_cut, new_store, open, refusal, snapshot,
+    zxid,
+};
 
 fn log_bytes(disk: &MemDisk) -> u64 {
     let segments = files_named(disk, "log-0");
@@ -47,4 +50,82 @@ fn a_callers_mistake_changes_nothing() {
     }
     flush_each(&mut store, [5]);
     assert_eq!(history_after_power_cut(&disk), [1, 2, 4, 5]);
+}
+
+/// Writes past several segments, then snapshots and purges.
+fn write_and_purge(store: &mut Store, history: &mut Vec<u64>) {
+    let zxids = history.len() as u64 + 1..=history.len() as u64 + 30;
+    flush_each(store, zxids.clone());
+    history.extend(zxids);
+    snapshot(store, history).unwrap();
+    store.purge(None).delete().unwrap();
+}
+
+/// A store that has just moved on to the file of a purged segment.
+fn store_on_reused_file() -> (MemDisk, Store, Vec<u64>) {
+    let ((disk, mut store), mut history) = (new_store(), Vec::new());
+    (0..2).for_each(|_| write_and_purge(&mut store, &mut history));
+    let before = files_named(&disk, "log-0");
+    while files_named(&disk, "log-0") == before {
+        history.push(history.len() as u64 + 1);
+        flush_each(&mut store, history.last().copied());
+    }
+    assert_eq!(files_named(&disk, "log-0").len(), before.len(), "an old file has a new name");
+    (disk, store, history)
+}
+
+#[test]
+fn old_records_in_a_reused_file_are_neither_history_nor_damage() {
+    let (disk, _store, history) = store_on_reused_file();
+    assert_eq!(history_after_power_cut(&disk), history);
+}
+
+#[test]
+fn a_crash_at_any_step_of_reusing_files_loses_nothing() {
+    for (operations, cuts_power) in (0..80).flat_map(|n| [(n, false), (n, true)]) {
+        let (disk, mut store, mut history) = store_on_reused_file();
+        (0..3).for_each(|_| write_and_purge(&mut store, &mut history));
+        disk.crash_after(operations);
+        loop {
+            let next = history.len() as u64 + 1;
+            history.push(next);
+            if append(&mut store, [next]).and_then(|()| store.flush()).is_err() {
+                break;
+            }
+        }
+        if cuts_power {
+            disk.cut_power()
+        } else {
+            disk.kill()
+        }
+        let found = open(&disk).unwrap().history;
+        assert!(history.starts_with(&found) && found.len() + 1 >= history.len(), "{operations}");
+    }
+}
+
+#[test]
+fn a_lost_write_in_a_reused_file_is_damage() {
+    let (disk, mut store, history) = store_on_reused_file();
+    let path = files_named(&disk, "log-0").pop().unwrap();
+    let file = disk.mount().open(&path, Access::Write).unwrap();
+    let mut before = vec![0; file.size().unwrap() as usize];
+    file.read_at(&mut before, 0).unwrap();
+    store.append(history.len() as u64 + 1, &[b"acknowledged"]).unwrap();
+    store.flush().unwrap();
+    file.write_at(&before, 0).unwrap();
+    assert_eq!(refusal(&disk).kind(), ErrorKind::Damaged);
+}
+
+#[test]
+fn unused_files_go_one_at_a_time_unless_the_disk_is_short_of_room() {
+    let ((disk, mut store), mut history) = (new_store(), Vec::new());
+    (0..2).for_each(|_| write_and_purge(&mut store, &mut history));
+    let mut files_after_purge = || {
+        store.purge(None).delete().unwrap();
+        files_named(&disk, "log-0").len()
+    };
+    let before = files_named(&disk, "log-0").len();
+    assert_eq!(files_after_purge(), before - 1);
+    disk.set_capacity(Some(0));
+    assert!(files_after_purge() < before - 2);
 }

@@ -1,6 +1,8 @@
-//! Carries out the consensus layer's disk operations, and decides when to take a snapshot.
+//! Carries out the consensus layer's disk operations, and takes snapshots.
 //!
 //! It has no thread of its own: whoever calls it waits for the disk.
+
+mod policy;
 
 use std::collections::VecDeque;
 
@@ -9,6 +11,8 @@ use consort_store::{
 };
 use consort_zab::{DiskOp, DiskReply, SnapshotChunk, Zxid};
 
+use self::policy::Growth;
+pub use self::policy::SnapshotPolicy;
 use crate::durable::{self, State};
 use crate::replica::{Image, Replica};
 use crate::{Fatal, codec};
@@ -16,7 +20,6 @@ use crate::{Fatal, codec};
 /// A follower that catches up holds back the purge, but by no more snapshots than this: a stuck
 /// one must not fill the leader's disk.
 const MAX_PINNED_SNAPSHOTS: usize = 6;
-
 pub struct Disk {
     store: Store,
     state: State,
@@ -25,16 +28,6 @@ pub struct Disk {
     /// The zxids of the latest snapshots, oldest first.
     pinnable: VecDeque<u64>,
     scratch: Vec<u8>,
-}
-
-/// When a snapshot falls due.
-#[derive(Clone, Copy, Debug)]
-pub struct SnapshotPolicy {
-    /// The log must have grown by this much, and by the size of the last snapshot, so that
-    /// snapshots never cost more than the log does.
-    pub log_bytes: u64,
-    /// Or else by this many transactions.
-    pub transactions: Option<u64>,
 }
 
 /// What a batch of operations came to.
@@ -157,9 +150,12 @@ impl Disk {
     }
 
     pub fn is_snapshot_due(&self, policy: SnapshotPolicy) -> bool {
-        let last_size = self.store.snapshot().map_or(0, |snapshot| snapshot.bytes);
-        self.store.logged_since_snapshot() >= policy.log_bytes.max(last_size)
-            || policy.transactions.is_some_and(|limit| self.transactions_since_snapshot >= limit)
+        let growth = Growth {
+            last_snapshot_bytes: self.store.snapshot().map_or(0, |snapshot| snapshot.bytes),
+            bytes: self.store.logged_since_snapshot(),
+            transactions: self.transactions_since_snapshot,
+        };
+        policy.is_due(growth, || self.store.has_room())
     }
 
     /// `None` if the store has a snapshot at least as new already.
