@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use consort_admin::{Addresses, Founding, HandOver, Reason};
+use consort_admin::{Addresses, Founding, HandOver, MembershipChange, Reason};
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tracing::debug;
@@ -28,20 +28,23 @@ impl Actor<'_> {
     pub async fn take(&self, step: &Step) -> Result<(), Error> {
         let member = |id| self.admin.member(id).ok_or_else(gone);
         match step {
-            Step::Found(founding) => self.found(founding).await,
+            Step::Found(founding) => self.found(founding).await?,
             Step::Reconfigure { leader, change } => {
-                member(*leader)?.change_membership(change).await.map(drop).map_err(refusal)
+                member(*leader)?.change_membership(change).await.map(drop).map_err(refusal)?;
+            }
+            &Step::Guarded { leader, version, .. } => {
+                let change = MembershipChange { expected_version: version, ..Default::default() };
+                member(leader)?.change_membership(&change).await.map(drop).map_err(refusal)?;
             }
             Step::HandOver { leader, to } => {
-                member(*leader)?.hand_over(&HandOver { to: *to }).await.map_err(refusal)
+                member(*leader)?.hand_over(&HandOver { to: *to }).await.map_err(refusal)?;
             }
-            _ => {
-                for write in self.writes(step).ok_or_else(gone)? {
-                    self.cluster.write(&self.snapshot.names.namespace, &write).await?;
-                }
-                Ok(())
-            }
+            _ => {}
         }
+        for write in self.writes(step).ok_or_else(gone)? {
+            self.cluster.write(&self.snapshot.names.namespace, &write).await?;
+        }
+        Ok(())
     }
 
     /// `None` if something that the step needs has gone.
@@ -66,13 +69,15 @@ impl Actor<'_> {
             })),
             Step::Update(set) => vec![self.update(*set, json!(existing(*set)?))],
             Step::Remove(set) => vec![Write::to(Verb::Delete, existing(*set)?)],
+            Step::Guarded { step, .. } => self.writes(step)?,
             Step::Restart { id, uid, how } => {
-                let verb = match how {
-                    Removal::Evict => Verb::Evict,
-                    Removal::Delete => Verb::Delete,
-                    Removal::Force => Verb::ForceDelete,
+                let pod = named(&objects.pods, &names.pod(*id))?;
+                let write = match how {
+                    Removal::Evict => Write::to(Verb::Evict, pod),
+                    Removal::Delete => Write::to(Verb::Delete, pod).unless_changed(pod),
+                    Removal::Force => Write::to(Verb::ForceDelete, pod),
                 };
-                only(Write::to(verb, named(&objects.pods, &names.pod(*id))?), uid)
+                only(write, uid)
             }
             Step::DeleteClaim { id, uid } => {
                 only(Write::to(Verb::Delete, named(&objects.claims, &names.claim(*id))?), uid)

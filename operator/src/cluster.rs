@@ -182,7 +182,9 @@ impl Cluster {
         }
         let post = PostParams { field_manager: Some(OPERATOR.into()), ..PostParams::default() };
         let patch = PatchParams::apply(OPERATOR);
-        let only = Preconditions { uid: Some(uid.into()), resource_version: None };
+        let version = write.object["metadata"]["resourceVersion"].as_str();
+        let only =
+            Preconditions { uid: Some(uid.into()), resource_version: version.map(Into::into) };
         let delete = DeleteParams::background().preconditions(only);
         match write.verb {
             Verb::Create => self.call(api.create(&post, &object()?)).await.map(drop),

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 use crate::api::label;
-use crate::plan::{Fault, FaultKind, Pod};
+use crate::plan::{Fault, FaultKind, Pod, Uptime};
 
 /// Longer than a restart or an election takes.
 const LONG: SignedDuration = SignedDuration::from_secs(60);
@@ -25,6 +25,7 @@ pub fn read(pod: &core::Pod, is_surplus: bool, now: Timestamp) -> Pod {
     let born = pod.metadata.creation_timestamp.as_ref();
     let is_long_ago = |time: &Time| now.duration_since(time.0) > LONG;
     let deadline = pod.metadata.deletion_timestamp.as_ref();
+    let running = server(pod).and_then(|server| server.state.as_ref()?.running.as_ref());
     Pod {
         uid: pod.uid().unwrap_or_default(),
         revision: pod.labels().get(label::REVISION).cloned().unwrap_or_default(),
@@ -32,6 +33,11 @@ pub fn read(pod: &core::Pod, is_surplus: bool, now: Timestamp) -> Pod {
         ready,
         young: !born.is_some_and(is_long_ago),
         long_unready: !ready && changed.or(born).is_some_and(is_long_ago),
+        uptime: match running {
+            None => Uptime::None,
+            Some(running) if running.started_at.as_ref().is_some_and(is_long_ago) => Uptime::Long,
+            Some(_) => Uptime::Short,
+        },
         terminating: deadline.is_some() || is_surplus,
         overdue: deadline.is_some_and(|deadline| now.duration_since(deadline.0) > LATE),
         fault: if ready { None } else { fault(pod) },
@@ -52,8 +58,12 @@ fn fault(pod: &core::Pod) -> Option<Fault> {
         let message = why.map_or("is not yet scheduled".into(), |why| format!("is Pending: {why}"));
         return Some(Fault { kind: FaultKind::Waiting, message });
     }
+    container_fault(server(pod)?)
+}
+
+fn server(pod: &core::Pod) -> Option<&ContainerStatus> {
     let mut containers = pod.status.as_ref()?.container_statuses.iter().flatten();
-    container_fault(containers.find(|container| container.name == "consort")?)
+    containers.find(|container| container.name == "consort")
 }
 
 fn container_fault(container: &ContainerStatus) -> Option<Fault> {

@@ -145,11 +145,22 @@ pub struct Pod {
     pub young: bool,
     /// It has been unready for longer than any restart or election takes.
     pub long_unready: bool,
+    pub uptime: Uptime,
     /// It has been deleted, or its StatefulSet is about to delete it.
     pub terminating: bool,
     /// It should have stopped by now, so its node is probably gone.
     pub overdue: bool,
     pub fault: Option<Fault>,
+}
+
+/// How long a pod's server has been running, by its kubelet's account.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Uptime {
+    #[default]
+    None,
+    Short,
+    /// Longer than any election takes.
+    Long,
 }
 
 /// Why a pod's server does not run.

@@ -3,7 +3,7 @@
 use consort_admin::ProblemKind;
 
 use super::{Plan, Reason, Removal, Replacement, Step, View, addressee, pending};
-use crate::api::names::VOTER_IDS;
+use crate::api::names::{Set, VOTER_IDS};
 
 /// A StatefulSet makes a missing claim when it makes the pod, and not reliably afterwards.
 pub fn reclaim(view: &View) -> Option<Plan> {
@@ -62,21 +62,25 @@ fn rebuild_member(view: &View, id: u8) -> Option<Plan> {
     let answer = view.seen.answers.get(&id);
     let requested = replacing(view).is_some_and(|replacement| replacement.claim == claim.uid);
     if !claim.terminating {
-        let why = match answer.and_then(|answer| answer.problem.as_ref()).map(|it| it.kind) {
-            _ if requested => "as requested",
-            Some(ProblemKind::Fenced) => "as a forced recovery replaced its history",
-            _ if view.is_damaged(id) => "as it is damaged",
-            _ => return None,
+        let problem = answer.and_then(|answer| answer.problem.as_ref()).map(|it| it.kind);
+        let defect = match problem {
+            Some(ProblemKind::Fenced) => Some("as a forced recovery replaced its history"),
+            _ => view.is_damaged(id).then_some("as it is damaged"),
         };
+        let why = defect.or(requested.then_some("as requested"))?;
         let message = format!("Discarding the volume of {} {why}", view.pod(id));
         let step = Step::DeleteClaim { id, uid: claim.uid.clone() };
-        let is_safe = view.has_lasting_majority(&view.voters(), Some(id));
+        let step = if defect.is_some() { step } else { view.guard(step) };
+        // A useless volume is no loss, and its rebuilding may be what frees a deleted claim.
+        let is_safe = defect.is_some() || view.has_lasting_majority(&view.voters(), Some(id));
         return is_safe.then(|| Reason::Rebuilding.step(step, message));
     }
     // The claim stays for as long as a pod on some node uses it.
     let pod = pod.filter(|pod| pod.scheduled)?;
     // The budget counts newcomers too. An eviction that it must refuse would hold up their cure.
-    let is_affordable = view.seen.pods.range(VOTER_IDS).all(|(&other, _)| view.is_live(other));
+    let is_counted =
+        |id: &u8| view.seen.pods.contains_key(id) || view.seen.sets.contains_key(&Set::Voter(*id));
+    let is_affordable = VOTER_IDS.filter(is_counted).all(|other| view.is_live(other));
     let how = match view.is_down(id) {
         true if requested && answer.is_none() => Removal::Force,
         true if !pod.terminating => Removal::Delete,

@@ -8,7 +8,7 @@ use consort_admin::{Founding, Member, Role, Status};
 use super::{
     JobState, Origin, Plan, Reason, Seeding, Step, View, addressee, majority, pending, run,
 };
-use crate::api::names::{Set, VOTER_IDS};
+use crate::api::names::{Set, VOTER_IDS, part};
 use crate::api::request;
 use crate::json::sha256;
 
@@ -16,11 +16,11 @@ pub fn found(view: &View) -> Option<Plan> {
     Some(match view.origin() {
         Origin::Unknown => survey(view),
         Origin::Seeded { id } => match view.seen.answers.get(id) {
-            None => await_answers(view, vec![*id]),
-            Some(answer) => found_on_seed(view, answer).unwrap_or_else(|| {
-                let name = view.pod(*id);
-                Reason::SeedingFailed
-                    .wait(format!("{name} lacks the data that was prepared for it"))
+            None if !view.is_damaged(*id) => await_answers(view, vec![*id]),
+            answer => answer.and_then(|answer| found_on_seed(view, answer)).unwrap_or_else(|| {
+                let (name, advice) = (view.pod(*id), way_out(view));
+                Reason::QuorumLost
+                    .wait(format!("{name} lacks the data that was prepared for it. {advice}"))
             }),
         },
         Origin::Founding { ensemble, seats } => press_founding(view, ensemble, seats),
@@ -40,6 +40,12 @@ fn survey(view: &View) -> Plan {
     }
     let asked = VOTER_IDS.filter(|id| want.includes(*id) || seen.claims.contains_key(id));
     let silent = Vec::from_iter(asked.filter(|id| !seen.answers.contains_key(id)));
+    if !silent.is_empty() && silent.iter().all(|&id| view.is_damaged(id)) {
+        return Reason::QuorumLost.wait(format!(
+            "No sound volume holds any history: {}. To start without that data, delete those claims and their pods",
+            view.troubles(silent)
+        ));
+    }
     if !silent.is_empty() {
         return await_answers(view, silent);
     }
@@ -58,6 +64,15 @@ fn survey(view: &View) -> Plan {
     let ensemble = sha256(format!("{seats:?}").as_bytes())[..16].to_owned();
     let message = format!("Every volume is empty: founding ensemble {ensemble}");
     Reason::Founding.step(view.move_to(Origin::Founding { ensemble, seats }), message)
+}
+
+/// Without its record the operator looks at every volume anew. After a forced recovery that came to
+/// nothing, the others still hold the old history.
+fn way_out(view: &View) -> String {
+    let record = view.want.names.of(part::RECORD);
+    format!(
+        "To go on from any history on the other volumes, or else afresh, delete ConfigMap {record}"
+    )
 }
 
 fn await_answers(view: &View, silent: Vec<u8>) -> Plan {
@@ -80,13 +95,15 @@ fn press_founding(view: &View, ensemble: &str, seats: &BTreeMap<u8, String>) -> 
         return Reason::Founding.step(view.move_to(Origin::Founded { ensemble }), message);
     }
     let is_lost = |(id, holder): &(&u8, &String)| {
-        view.seen.answers.get(id).is_some_and(|answer| answer.incarnation != **holder)
+        let is_going =
+            view.is_doomed(**id) && view.seen.pods.get(id).is_none_or(|pod| pod.terminating);
+        is_going || view.seen.answers.get(id).is_some_and(|answer| answer.incarnation != **holder)
     };
     if seats.len() - seats.iter().filter(is_lost).count() < majority(seats.len()) {
-        return Reason::QuorumLost.wait(
-            "Most of the volumes that were to found the ensemble are gone. To start afresh, \
-             delete the Ensemble and its claims, and create it again",
-        );
+        let advice = way_out(view);
+        return Reason::QuorumLost.wait(format!(
+            "Most of the volumes that were to found the ensemble are gone. {advice}"
+        ));
     }
     let member = |(&id, holder): (&u8, &String)| Member {
         id,
@@ -110,12 +127,10 @@ pub fn await_leader(view: &View) -> Option<Plan> {
     let is_lost =
         |id: &u8| view.is_damaged(*id) || answers.contains_key(id) && !view.is_seated(*id);
     let (mut lost, kept): (Vec<u8>, Vec<u8>) = voters.iter().partition(|id| is_lost(id));
-    if view.membership.is_some_and(|membership| !membership.settled) {
-        // Until a change settles, the voters from before it count too.
-        let is_empty =
-            |id: &u8| view.is_damaged(*id) || answers.get(id).is_some_and(|it| !view.is_ours(it));
-        lost.extend(VOTER_IDS.filter(|&id| view.role(id) == Some(Role::Observer)).filter(is_empty));
-    }
+    // In a change of voters both sides count, and members report none that has yet to commit.
+    let is_empty =
+        |id: &u8| view.is_damaged(*id) || answers.get(id).is_some_and(|it| !view.is_ours(it));
+    lost.extend(VOTER_IDS.filter(|&id| view.role(id) == Some(Role::Observer)).filter(is_empty));
     // A change that was cut short can make a lost member indispensable.
     let is_deadlock = !lost.is_empty() && kept.iter().all(|&id| view.is_deadlocked(id));
     if kept.len() < majority(voters.len()) || is_deadlock {

@@ -44,7 +44,7 @@ fn stop_leaver(view: &View) -> Option<Plan> {
         Set::Observers => view.want.observers == 0,
     })?;
     let message = format!("Removing {}, which has no vote", view.want.names.set(set));
-    Some(Reason::Resizing.step(Step::Remove(set), message))
+    Some(Reason::Resizing.step(view.guard(Step::Remove(set)), message))
 }
 
 /// Unwanted members that have no vote.
@@ -69,8 +69,14 @@ fn promote(view: &View) -> Option<Plan> {
     let voters = view.voters();
     let newcomers = Vec::from_iter(view.want.voter_ids().filter(|id| !voters.contains(id)));
     let &id = newcomers.first()?;
+    let doomed = newcomers.iter().find(|&&id| view.is_doomed(id)).map(|&id| {
+        let name = view.pod(id);
+        Reason::ResizeStalled.wait(format!(
+            "Waiting: the claim of {name} has been deleted, and it gets a new one once every voter serves"
+        ))
+    });
     // All must be ready, or the voters could be left at an even number, which only adds risk.
-    view.wait_for(newcomers, WAITING).or_else(|| {
+    view.wait_for(newcomers, WAITING).or(doomed).or_else(|| {
         let message = format!("Giving {} a vote, now that it has caught up", view.pod(id));
         change(view, &[(id, Role::Voter)], &[], message)
     })
@@ -82,7 +88,9 @@ fn demote(view: &View) -> Option<Plan> {
     let id = leaving.max_by_key(|&id| (!view.is_live(id), view.is_doomed(id), id))?;
     voters.remove(&id);
     let staying = view.want.voter_ids().collect();
-    if !view.has_lasting_majority(&staying, None) || !view.has_lasting_majority(&voters, None) {
+    // One that is down goes in any case, as it would hold up the rebuilding of one that stays.
+    let can_finish = view.has_lasting_majority(&staying, None);
+    if !can_finish && !view.is_down(id) || !view.has_lasting_majority(&voters, None) {
         let doomed = || {
             Reason::ClaimDeleted.wait(
                 "Not shrinking: the voters left would depend on a claim that has been deleted",
@@ -91,7 +99,7 @@ fn demote(view: &View) -> Option<Plan> {
         return Some(view.wait_for(voters, WAITING).unwrap_or_else(doomed));
     }
     let leader = view.leader?.id;
-    if !staying.contains(&leader) {
+    if can_finish && !staying.contains(&leader) {
         let to = staying.into_iter().find(|&id| view.is_live(id));
         let message = format!("Moving the leadership away from {}", view.pod(leader));
         return Some(Reason::Resizing.step(Step::HandOver { leader, to }, message));

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{Plan, Reason, Removal, Step, View};
+use super::{Plan, Reason, Removal, Step, Uptime, View};
 use crate::api::names::{Set, VOTER_IDS};
 
 const WHY: &str = "to apply the spec";
@@ -55,15 +55,25 @@ pub fn mend(view: &View) -> Option<Plan> {
         None if VOTER_IDS.contains(&id) => !view.seen.answers.contains_key(&id),
         None => view.is_failing(id),
     });
-    // A voter that has only just started may be about to complete a quorum.
-    let is_stalemate = view.seen.pods.range(VOTER_IDS).all(|(_, pod)| pod.long_unready);
     let id =
         outdated.into_iter().filter(|&id| view.is_down(id) && !view.must_stay(id)).find(|&id| {
-            let is_past_election = !view.seen.pods.contains_key(&id) || is_stalemate;
-            let may_go = if view.leader.is_some() { view.can_spare(id) } else { is_past_election };
+            let may_go =
+                if view.leader.is_some() { view.can_spare(id) } else { is_past_election(view, id) };
             view.is_failing(id) && !is_on_trial(view, &current, id) || may_go && !is_suspect
         })?;
     renew(view, id, Removal::Delete)
+}
+
+/// Whether the member can go without costing a quorum that is about to form.
+fn is_past_election(view: &View, id: u8) -> bool {
+    let Some(pod) = view.seen.pods.get(&id) else { return true };
+    let is_stalemate = view.seen.pods.range(VOTER_IDS).all(|(_, pod)| pod.long_unready);
+    // A voter that runs is needed the moment that another starts.
+    let has_had_its_chance = |id| {
+        view.seen.pods.get(&id).is_some_and(|pod| pod.uptime == Uptime::Long && !pod.terminating)
+    };
+    let all_have = || members(view).range(VOTER_IDS).copied().all(has_had_its_chance);
+    is_stalemate && (pod.uptime == Uptime::None || !VOTER_IDS.contains(&id) || all_have())
 }
 
 /// Whether the revision meant for `id` runs nowhere, and is failing or starting somewhere. A member

@@ -35,7 +35,9 @@ pub fn start(view: &View) -> Option<Plan> {
             Some(least) => format!("Setting the disruption budget to keep {least} voter pods up"),
             None => "Removing the disruption budget, which a lone voter cannot meet".into(),
         };
-        return Some(reason.step(Step::Budget(budget), message));
+        let step = Step::Budget(budget);
+        let step = if budget < view.seen.budget { view.guard(step) } else { step };
+        return Some(reason.step(step, message));
     }
     let wanted = voters.into_iter().map(|id| (Set::Voter(id), 1));
     let wanted = wanted.chain([(Set::Observers, view.want.observers)]);
@@ -59,7 +61,7 @@ fn voters_to_run(view: &View) -> BTreeSet<u8> {
         Origin::Unknown => {
             ids.extend(want.voter_ids());
             let is_blank = |id| seen.answers.get(&id).is_some_and(|it| it.ensemble.is_none());
-            if want.voter_ids().all(is_blank) {
+            if want.voter_ids().all(|id| is_blank(id) || view.is_damaged(id)) {
                 ids.extend(VOTER_IDS.filter(has_claim));
             }
         }
@@ -92,7 +94,8 @@ fn budget(view: &View, to_run: &BTreeSet<u8>) -> Option<u8> {
         // The budget must already fit the voters that the next demotion leaves.
         _ if voters.iter().any(|&id| id > want.voters) && !must_rebuild => voters.len() as u8 - 1,
         _ if !voters.is_empty() => voters.len() as u8,
-        Origin::Unknown => want.voters,
+        // Kept claims may hold an ensemble of fewer voters than are wanted.
+        Origin::Unknown => 1,
         Origin::Founding { seats, .. } => seats.len() as u8,
         _ if to_run.iter().all(has_set) => return seen.budget,
         _ => 1,

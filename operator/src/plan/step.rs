@@ -25,6 +25,13 @@ pub enum Step {
     /// Gives a set the current pod template, which restarts nothing.
     Update(Set),
     Remove(Set),
+    /// Moves the membership on from `version`, changing nothing else, and only then takes `step`.
+    /// Of this and a change of voters that were planned on the same version, only one happens.
+    Guarded {
+        leader: u8,
+        version: u64,
+        step: Box<Step>,
+    },
     Restart {
         id: u8,
         uid: String,
@@ -53,7 +60,8 @@ pub enum Step {
 pub enum Removal {
     /// Within the disruption budget, which node drains share.
     Evict,
-    /// For a pod that is not serving.
+    /// For a pod that is not serving, and only if its status is still as it was seen: a server that
+    /// has started since may have completed a quorum.
     Delete,
     /// Without waiting for its node to confirm. Only ever on request.
     Force,

@@ -213,6 +213,17 @@ impl<'a> View<'a> {
         Some(reason.step(step, format!("Restarting {name} {why}")))
     }
 
+    /// For a step that is safe only with the voters as they are. A change of them may be on its way
+    /// from an operator that has since died, or lost its lease.
+    pub(super) fn guard(&self, step: Step) -> Step {
+        match self.leader.zip(self.membership) {
+            Some((leader, membership)) => {
+                Step::Guarded { leader: leader.id, version: membership.version, step: step.into() }
+            }
+            None => step,
+        }
+    }
+
     pub(super) fn amended(&self, amend: impl FnOnce(&mut Record)) -> Box<Record> {
         let mut record = Box::new(self.seen.record.clone().unwrap_or_default());
         amend(&mut record);

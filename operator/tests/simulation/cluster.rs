@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use consort_admin::MembershipChange;
 use consort_operator::api::names::{FIRST_OBSERVER, Set, VOTER_IDS};
 use consort_operator::plan::{
-    self, Fault, FaultKind, JobState, Observed, Origin, Removal, Seeding, SetState, Step, Wanted,
+    self, Fault, FaultKind, JobState, Observed, Origin, Removal, Seeding, SetState, Step, Uptime,
+    Wanted,
 };
 use fastrand::Rng;
 
@@ -22,6 +24,7 @@ pub struct Pod {
     /// Its node is gone, so nothing about it changes but its readiness.
     pub stranded: bool,
     unready_for: u32,
+    running_for: u32,
 }
 
 #[derive(Debug, Default)]
@@ -71,6 +74,10 @@ impl Cluster {
             let claim = self.claims.get(&id).filter(|claim| !claim.state.terminating);
             claim.is_some_and(|claim| claim.disk.incarnation == seat && !claim.disk.damaged)
         })
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.sets.range(..Set::Observers).any(|(_, set)| set.replicas == 0)
     }
 
     /// As [`Self::has_data`], counting the deleted claims that pods still hold on to.
@@ -135,6 +142,12 @@ impl Cluster {
         pod.unready_for = if pod.state.ready { 0 } else { pod.unready_for + 1 };
         pod.state.long_unready = pod.unready_for > LONG;
         pod.state.overdue = pod.stranded && pod.state.terminating && pod.state.long_unready;
+        pod.running_for = if pod.running { pod.running_for + 1 } else { 0 };
+        pod.state.uptime = match pod.running_for {
+            0 => Uptime::None,
+            1..=LONG => Uptime::Short,
+            _ => Uptime::Long,
+        };
         if pod.stranded || rng.u8(..3) > 0 {
             return;
         }
@@ -147,6 +160,9 @@ impl Cluster {
             true => Some(FaultKind::DamagedData),
             false => None,
         };
+        if kind.is_none() && !pod.running {
+            pod.state.uptime = Uptime::Short;
+        }
         pod.running = kind.is_none();
         pod.state.fault = kind.map(|kind| Fault { kind, message: format!("{kind:?}") });
     }
@@ -165,11 +181,10 @@ impl Cluster {
             assert!(!self.pods.contains_key(&seeding.id), "a Job shares a volume with a member");
             let disk = &mut self.claims.get_mut(&seeding.id).expect("the Job has a claim").disk;
             assert_eq!(disk.ensemble, seeding.recovering, "the Job would refuse this volume");
-            (disk.ensemble, disk.membership) = (Some(fresh), None);
+            (disk.ensemble, disk.membership) = (Some(fresh.clone()), None);
             if let Some(source) = seeding.recovering.clone() {
-                self.servers
-                    .fenced
-                    .extend(self.servers.ensemble.clone().into_iter().chain([source]));
+                let replaced = self.servers.ensemble.clone().into_iter().chain([source]);
+                self.servers.recoveries.insert(fresh, replaced.collect());
             }
             *state = JobState::Succeeded;
         }
@@ -204,7 +219,7 @@ impl Cluster {
         step: &Step,
         want: &Wanted,
         seen: &Observed,
-        mut is_cut: impl FnMut() -> bool,
+        is_cut: &mut dyn FnMut() -> bool,
     ) {
         match step {
             Step::Nothing => {}
@@ -230,6 +245,7 @@ impl Cluster {
                 self.sets.entry(*set).and_modify(|it| it.revision = want.revision(*set).into());
             }
             Step::Remove(set) => drop(self.sets.remove(set)),
+            Step::Restart { id, how: Removal::Delete, .. } if self.has_changed(*id, seen) => {}
             Step::Restart { id, uid, how }
                 if self.pods.get(id).is_some_and(|it| it.state.uid == *uid) =>
             {
@@ -253,14 +269,28 @@ impl Cluster {
             Step::Reconfigure { leader, change } if self.servers.leader == Some(*leader) => {
                 self.servers.reconfigure(change, &running(&self.pods, &mut self.claims));
             }
+            Step::Guarded { leader, version, step } if self.servers.leader == Some(*leader) => {
+                let change = MembershipChange { expected_version: *version, ..Default::default() };
+                let running = running(&self.pods, &mut self.claims);
+                if self.servers.reconfigure(&change, &running) && !is_cut() {
+                    self.apply(step, want, seen, is_cut);
+                }
+            }
             Step::HandOver { leader, to } => self.servers.hand_over(*leader, *to),
             Step::Record(_)
             | Step::BackUp(_)
             | Step::Budget(_)
             | Step::Update(_)
             | Step::Restart { .. }
+            | Step::Guarded { .. }
             | Step::Reconfigure { .. } => {}
         }
+    }
+
+    /// Whether a kubelet has reported on the pod since it was seen.
+    fn has_changed(&self, id: u8, seen: &Observed) -> bool {
+        let status = |pod: &plan::Pod| (pod.ready, pod.uptime == Uptime::None, pod.fault.clone());
+        self.pods.get(&id).map(|pod| status(&pod.state)) != seen.pods.get(&id).map(status)
     }
 
     pub fn remove_pod(&mut self, id: u8, how: Removal) {

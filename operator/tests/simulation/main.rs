@@ -94,6 +94,9 @@ impl Run {
             if plan.reason == Reason::Settled && !self.cluster.is_behind() {
                 return self.check_settled();
             }
+            if self.cluster.has_data() && plan.message.contains("delete ConfigMap") {
+                self.cluster.record = None;
+            }
             if !self.cluster.has_data() && plan.step == Step::Nothing {
                 // Only a person can choose to lose data, and does so from the operator's advice.
                 match plan.message.split_once("consort.dev/recover=") {
@@ -143,6 +146,7 @@ impl Run {
                 now.state.uid == pod.uid && now.state.terminating == pod.terminating
             })
         });
+        let was_stopping = self.cluster.is_stopping() && self.want.stopped;
         let held_data = self.cluster.holds_data();
         let origin = self.cluster.record.as_ref().map(|record| &record.origin);
         let survivor = match origin {
@@ -151,12 +155,14 @@ impl Run {
         };
         let survivor = survivor.filter(|&id| self.cluster.disk(id).is_some());
         let is_lone = self.cluster.servers.ids(Role::Voter).len() == 1;
-        self.cluster.apply(&plan.step, &want, &seen, || self.rng.u8(..5) == 0);
+        self.cluster.apply(&plan.step, &want, &seen, &mut || self.rng.u8(..5) == 0);
 
         // A fault that comes after the look is no fault of the step's.
         if faults == self.faults {
             let is_asked = matches!(plan.reason, Reason::Stopping | Reason::Recovering);
-            let is_excused = is_asked || is_lone && matches!(plan.step, Step::Restart { .. });
+            // A late step can land in the midst of a stop that was asked for.
+            let is_excused =
+                is_asked || was_stopping || is_lone && matches!(plan.step, Step::Restart { .. });
             assert!(
                 !had_quorum || is_excused || self.cluster.has_quorum(),
                 "{plan:?} cost the quorum"
@@ -197,8 +203,10 @@ impl Run {
             }
             assert!(!had_data || self.cluster.has_data(), "{plan:?} cost the data");
         }
-        if plan.step != Step::Nothing {
-            self.taken.push(plan.step);
+        match plan.step {
+            Step::Nothing => {}
+            Step::Guarded { step, .. } => self.taken.push(*step),
+            step => self.taken.push(step),
         }
     }
 
@@ -243,7 +251,9 @@ impl Run {
         let has_data = self.cluster.has_data();
         // Until a recovery has rebuilt the other voters, only the record tells which history counts.
         let mut held = self.cluster.claims.range(VOTER_IDS).flat_map(|(_, it)| &it.disk.ensemble);
-        let is_recovering = held.any(|ensemble| self.cluster.servers.fenced.contains(ensemble));
+        let recoveries = self.cluster.servers.recoveries.values();
+        let is_recovering =
+            held.any(|held| recoveries.clone().any(|replaced| replaced.contains(held)));
         let Cluster { pods, claims, record, servers, .. } = &mut self.cluster;
         let (pod, claim) = (pods.get_mut(&id).unwrap(), claims.get_mut(&id).unwrap());
         let is_founded =
@@ -303,11 +313,9 @@ impl Run {
 
     /// Evicts whatever the budget lets go, which must leave a quorum.
     fn drain(&mut self) {
-        let is_stopping =
-            self.cluster.sets.range(..Set::Observers).any(|(_, set)| set.replicas == 0);
         let is_guarded = self.cluster.has_quorum()
             && !self.cluster.is_behind()
-            && !is_stopping
+            && !self.cluster.is_stopping()
             && self.cluster.servers.ids(Role::Voter).len() > 1;
         let mut ids = Vec::from_iter(self.cluster.pods.keys().copied());
         self.rng.shuffle(&mut ids);

@@ -33,8 +33,10 @@ pub struct Servers {
     favoured: Option<u8>,
     epoch: u32,
     zxid: u64,
-    /// The ensembles that a forced recovery has replaced.
-    pub fenced: BTreeSet<String>,
+    /// For each ensemble that a forced recovery has prepared, those that it is to replace.
+    pub recoveries: BTreeMap<String, BTreeSet<String>>,
+    /// The ensembles whose replacement has been founded.
+    fenced: BTreeSet<String>,
 }
 
 fn is_quorum(membership: &Membership, holds: &impl Fn(u8, &str) -> bool) -> bool {
@@ -58,12 +60,13 @@ impl Servers {
     pub fn tick(&mut self, mut running: Running, rng: &mut Rng) {
         self.synced.retain(|id| running.contains_key(id));
         let ensemble = self.ensemble.clone();
-        let ours = |id, seat: &str| {
-            running
-                .get(&id)
-                .is_some_and(|disk| disk.incarnation == seat && disk.ensemble == ensemble)
+        let seated = |id, seat: &str| running.get(&id).filter(|disk| disk.incarnation == seat);
+        let ours = |id, seat: &str| seated(id, seat).is_some_and(|disk| disk.ensemble == ensemble);
+        // A founder that missed the founding still has its vote, though it cannot lead.
+        let votes = |id, seat: &str| {
+            ours(id, seat) || seated(id, seat).is_some_and(|disk| disk.ensemble.is_none())
         };
-        let has_quorum = self.is_quorum(ours);
+        let has_quorum = self.is_quorum(votes);
         if !has_quorum || self.leader.is_some_and(|leader| !self.synced.contains(&leader)) {
             self.depose();
         }
@@ -108,13 +111,10 @@ impl Servers {
 
     /// A voter on a new disk is not ready until it has its seat again.
     pub fn is_ready(&self, id: u8, disk: &Disk) -> bool {
-        let seat = self
-            .committed
-            .members
-            .iter()
-            .find(|it| it.id == id)
-            .and_then(|it| it.incarnation.as_ref());
-        self.synced.contains(&id) && seat.is_none_or(|seat| *seat == disk.incarnation)
+        let outgoing = self.previous.members.iter().filter(|_| !self.committed.settled);
+        let own = self.committed.members.iter().chain(outgoing).filter(|it| it.id == id);
+        self.synced.contains(&id)
+            && own.flat_map(|it| &it.incarnation).all(|seat| *seat == disk.incarnation)
     }
 
     pub fn depose(&mut self) {
@@ -143,6 +143,8 @@ impl Servers {
         let first = Membership { version: 1, settled: true, members: founding.members.clone() };
         (disk.ensemble, disk.membership) = (Some(founding.ensemble.clone()), Some(first.clone()));
         if self.ensemble != disk.ensemble {
+            self.fenced
+                .extend(self.recoveries.get(&founding.ensemble).into_iter().flatten().cloned());
             let earlier = std::mem::replace(&mut self.ensemble, disk.ensemble.clone());
             assert!(
                 earlier.is_none_or(|it| self.fenced.contains(&it)),
@@ -153,13 +155,14 @@ impl Servers {
     }
 
     /// Unlike a real leader, it commits a change that costs the quorum, so that the checks see it.
-    pub fn reconfigure(&mut self, change: &MembershipChange, running: &Running) {
+    /// False if it refuses.
+    pub fn reconfigure(&mut self, change: &MembershipChange, running: &Running) -> bool {
         let is_current =
             change.expected_version == self.committed.version && self.committed.settled;
         let is_absent = |id| !self.synced.contains(id) || !running.contains_key(id);
         let is_early = change.set.iter().any(|it| it.role == Role::Voter && is_absent(&it.id));
         if self.leader.is_none() || !is_current || is_early {
-            return;
+            return false;
         }
         let voters = self.ids(Role::Voter).len();
         self.previous = self.committed.clone();
@@ -183,6 +186,7 @@ impl Servers {
             self.leader.is_some_and(|id| self.ids(Role::Voter).contains(&id)),
             "the leader lost its vote"
         );
+        true
     }
 
     pub fn status(&self, id: u8, disk: &Disk) -> Status {

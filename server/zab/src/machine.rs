@@ -369,9 +369,14 @@ impl Zab {
             Mode::Following(follower) => (State::Observing, Some(follower.leader)),
             _ => (State::Leading, Some(id)),
         };
+        // A change under way may still count on a seat that this member held with an earlier disk.
+        let holds_its_seats = |membership: &Arc<Membership>| {
+            membership.all_seats().all(|(seat, holder)| seat != id || holder == Some(incarnation))
+        };
         let serving = state != State::Looking
             && self.local.keenness() != Keenness::Unfit
-            && me.is_some_and(|me| !votes || me.incarnation == Some(incarnation));
+            && me.is_some()
+            && self.committed_membership().is_some_and(holds_its_seats);
         let standing =
             Standing { state, leader, epoch: self.local.log.delivered().epoch(), serving };
         if standing != self.standing {
