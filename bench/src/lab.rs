@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStderr, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use consort_testkit::{Ensemble, Program, zookeeper_classpath};
+use consort_testkit::{Builder, Ensemble, Program, zookeeper_classpath};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,10 @@ pub enum Server {
 impl Options {
     /// Three voters with empty disks, all serving.
     pub fn start(&self, server: Server) -> Ensemble {
+        self.plan(server).start()
+    }
+
+    pub fn plan(&self, server: Server) -> Builder {
         let program = match server {
             Server::Consort => Program::consort(&self.consort),
             Server::Zookeeper => Program::ZooKeeper {
@@ -34,7 +38,7 @@ impl Options {
                 jvm_options: JVM_OPTIONS.map(String::from).into(),
             },
         };
-        Ensemble::builder(program).voters(3).under(&self.out).start()
+        Ensemble::builder(program).voters(3).under(&self.out)
     }
 
     /// Starts `consort bench` with `arguments`, and returns once its load has begun.
@@ -60,6 +64,7 @@ impl Options {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
+    pub root: String,
     pub connections: u32,
     pub in_flight: u32,
     pub seconds: f64,

@@ -16,13 +16,15 @@ mod chart;
 mod lab;
 mod measure;
 mod results;
+mod session;
 mod tables;
 mod targets;
+mod wide;
 
 /// Measures three members of Consort and of Apache ZooKeeper 3.9.5 on this machine, in turns.
 #[derive(Parser)]
 struct Options {
-    /// Whole tables or single rows to measure; all but stability by default
+    /// Whole tables or single rows to measure; all but stability and wide by default
     #[arg(value_parser = row_names())]
     rows: Vec<String>,
     #[arg(long, value_delimiter = ',', default_value = "consort,zookeeper")]
@@ -54,9 +56,13 @@ struct Options {
 }
 
 fn row_names() -> PossibleValuesParser {
-    let tables = ["throughput", "size", "failover", "stability"].into_iter();
+    let tables = ["throughput", "size", "failover", "stability", "wide"].into_iter();
     let faults = [KILL, STOP, FREEZE].map(|fault| fault.name);
-    tables.chain(WORKLOADS.map(|workload| workload.name)).chain(faults).into()
+    tables
+        .chain(WORKLOADS.map(|workload| workload.name))
+        .chain(faults)
+        .chain(wide::INPUTS.map(|(name, ..)| name))
+        .into()
 }
 
 impl Options {
@@ -94,5 +100,5 @@ fn measure_all(options: &Options, results: &mut Results) -> Result<()> {
     results.size = measure::size(options)?;
     results.failover = measure::failover(options)?;
     results.stability = measure::stability(options)?;
-    Ok(())
+    wide::measure(options, &mut results.wide)
 }

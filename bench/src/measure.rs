@@ -82,7 +82,7 @@ pub fn size(options: &Options) -> Result<Vec<Size>> {
     Ok(rows.into())
 }
 
-fn largest_resident_mb(ensemble: &Ensemble) -> f64 {
+pub fn largest_resident_mb(ensemble: &Ensemble) -> f64 {
     sleep(SETTLING);
     ensemble.members().iter().map(Member::resident_bytes).max().unwrap_or(0) as f64 / 1e6
 }

@@ -74,6 +74,12 @@ pub struct Stability {
 }
 
 #[derive(Serialize)]
+pub struct Wide {
+    pub label: &'static str,
+    pub figures: Vec<String>,
+}
+
+#[derive(Serialize)]
 pub struct Results {
     pub machine: String,
     pub method: String,
@@ -82,6 +88,7 @@ pub struct Results {
     pub size: Vec<Size>,
     pub failover: Vec<Failover>,
     pub stability: Option<Stability>,
+    pub wide: Vec<Wide>,
 }
 
 impl Results {
@@ -95,6 +102,7 @@ impl Results {
             size: Vec::new(),
             failover: Vec::new(),
             stability: None,
+            wide: Vec::new(),
         }
     }
 }

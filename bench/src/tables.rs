@@ -3,7 +3,7 @@
 use std::iter::once;
 
 use crate::lab::Server::{self, Consort, Zookeeper};
-use crate::results::{Failover, Results, Series, Size, Stability, Throughput};
+use crate::results::{Failover, Results, Series, Size, Stability, Throughput, Wide};
 use crate::targets::{Limit, P99_SHARE};
 
 const UNMEASURED: &str = "-";
@@ -29,6 +29,7 @@ pub fn render(results: &Results) -> String {
             ["Saturated for", "Writes/s", "Reads/s", "Snapshots", "Elections", "Met"],
             results.stability.iter().map(stability),
         ),
+        String::from_iter(results.wide.iter().map(wide)),
     ];
     Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty())).join("\n")
 }
@@ -91,6 +92,10 @@ fn stability(run: &Stability) -> [String; 6] {
         run.elections.to_string(),
         verdict(Some(run.elections == 0 && run.snapshots > 0)),
     ]
+}
+
+fn wide(Wide { label, figures }: &Wide) -> String {
+    format!("- **{label}:** {}.\n", figures.join("; "))
 }
 
 fn is_within(series: &Series, limit: &Limit) -> Option<bool> {

@@ -12,6 +12,10 @@ use crate::exit::{self, failure};
 
 /// As many as ZooKeeper takes before it throttles.
 pub const IN_FLIGHT: usize = 1000;
+/// Well within any `jute.maxbuffer`.
+const MULTI_BYTES: usize = 64 << 10;
+/// What a delete takes in a multi, beside its path.
+const ENTRY_OVERHEAD: usize = 17;
 
 pub struct Node {
     pub path: String,
@@ -123,25 +127,47 @@ impl Subtree {
     }
 
     /// Sends `change` for every node, children first. Nodes that are gone are passed over.
-    pub async fn change<T, F>(
-        &self,
-        verb: &'static str,
-        in_flight: usize,
-        change: impl Fn(&str) -> F,
-    ) -> Result<()>
+    pub async fn change<T, F>(&self, change: impl Fn(&str) -> F) -> Result<()>
     where
         F: Future<Output = Result<T, ZkError>>,
     {
-        let progress = progress_bar(verb, self.nodes.len());
-        let mut requests = self.nodes.iter().rev().map(|node| (change(&node.path), &node.path));
-        let mut asked: VecDeque<_> = requests.by_ref().take(in_flight).collect();
-        while let Some((reply, path)) = asked.pop_front() {
-            match reply.await {
-                Ok(_) | Err(ZkError::NoNode) => progress.inc(1),
-                Err(error) => return Err(error).context(path.clone()),
+        change_each(&self.nodes, &progress_bar("changing", self.nodes.len()), change).await
+    }
+
+    /// Deletes every node, children first and up to `batch` in one multi.
+    pub async fn delete(&self, client: &Client, batch: usize) -> Result<()> {
+        let progress = progress_bar("deleting", self.nodes.len());
+        let longest = self.nodes.iter().map(|node| node.path.len()).max().unwrap_or(0);
+        let fitting = MULTI_BYTES / (client.path().len() + longest + ENTRY_OVERHEAD);
+        for nodes in self.nodes.rchunks(batch.min(fitting).max(1)) {
+            let mut multi = client.new_multi_writer();
+            nodes.iter().rev().try_for_each(|node| multi.add_delete(&node.path, None))?;
+            match multi.commit().await {
+                Ok(_) => progress.inc(nodes.len() as u64),
+                // One at a time passes over those that are gone, and names any that is refused.
+                Err(_) => change_each(nodes, &progress, |path| client.delete(path, None)).await?,
             }
-            asked.extend(requests.next());
         }
         Ok(())
     }
+}
+
+async fn change_each<T, F>(
+    nodes: &[Node],
+    progress: &ProgressBar,
+    change: impl Fn(&str) -> F,
+) -> Result<()>
+where
+    F: Future<Output = Result<T, ZkError>>,
+{
+    let mut requests = nodes.iter().rev().map(|node| (change(&node.path), &node.path));
+    let mut asked: VecDeque<_> = requests.by_ref().take(IN_FLIGHT).collect();
+    while let Some((reply, path)) = asked.pop_front() {
+        match reply.await {
+            Ok(_) | Err(ZkError::NoNode) => progress.inc(1),
+            Err(error) => return Err(error).context(path.clone()),
+        }
+        asked.extend(requests.next());
+    }
+    Ok(())
 }

@@ -1,11 +1,14 @@
-//! Opening ports.
+//! Opening ports, and writing to sockets.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use consort_config::{Error, Listen};
 use socket2::{Domain, Socket, Type};
+use tokio::io::AsyncWrite;
 use tokio::net::{TcpListener, TcpStream};
 
 const BACKLOG: u32 = 4096;
@@ -57,6 +60,61 @@ pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(ACCEPT_RETRY).await;
             }
+        }
+    }
+}
+
+/// Bytes on their way to a socket.
+pub(crate) struct Outgoing {
+    /// Append to send more.
+    pub bytes: Vec<u8>,
+    written: usize,
+    kept_capacity: usize,
+}
+
+impl Outgoing {
+    /// A buffer that has grown past `kept_capacity` gives the rest back once it is empty.
+    pub fn keeping(kept_capacity: usize) -> Self {
+        Self { bytes: Vec::new(), written: 0, kept_capacity }
+    }
+
+    pub fn unsent(&self) -> &[u8] {
+        &self.bytes[self.written..]
+    }
+
+    /// True if there was output, and all of it has now gone. Otherwise `cx` hears when to go on.
+    pub fn send(
+        &mut self,
+        to: &mut (impl AsyncWrite + Unpin),
+        cx: &mut Context,
+    ) -> io::Result<bool> {
+        if self.bytes.is_empty() {
+            return Ok(false);
+        }
+        while !self.unsent().is_empty() {
+            match Pin::new(&mut *to).poll_write(cx, self.unsent())? {
+                Poll::Ready(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Poll::Ready(count) => self.written += count,
+                Poll::Pending => {
+                    self.drop_written();
+                    return Ok(false);
+                }
+            }
+        }
+        // TLS may hold back the last records.
+        if Pin::new(to).poll_flush(cx)?.is_pending() {
+            return Ok(false);
+        }
+        self.written = 0;
+        self.bytes.clear();
+        self.bytes.shrink_to(self.kept_capacity);
+        Ok(true)
+    }
+
+    /// A buffer that is added to as fast as it is sent never empties.
+    fn drop_written(&mut self) {
+        if self.written > self.unsent().len() {
+            self.bytes.drain(..std::mem::take(&mut self.written));
         }
     }
 }

@@ -166,9 +166,12 @@ impl<A: Audience> Cursor<'_, A> {
                 Header::Requests { session, attachment, caller_bytes, count } => {
                     let caller =
                         Caller::decode(payload.split_off(..caller_bytes as usize)?).ok()?;
+                    // Of these requests, only one that closes the session can change this.
+                    let mut is_held = self.is_held(session, attachment);
                     for _ in 0..count {
                         let frame = wire::split_frame(&mut payload, usize::MAX).ok()??;
-                        self.request(session, attachment, &caller, frame)?;
+                        let op = self.request(is_held.then_some(session), &caller, frame)?;
+                        is_held &= op != OpCode::CloseSession;
                     }
                 }
                 Header::Handshake(handshake) => self.handshake(handshake),
@@ -197,20 +200,12 @@ impl<A: Audience> Cursor<'_, A> {
         self.replica.tree.session(session).is_some_and(|held| held.attachment == attachment)
     }
 
-    fn request(
-        &mut self,
-        session: i64,
-        attachment: u64,
-        caller: &Caller,
-        frame: &[u8],
-    ) -> Option<()> {
+    /// `session` is `None` if it has ended or moved. The connection that sent this was closed then.
+    fn request(&mut self, session: Option<i64>, caller: &Caller, frame: &[u8]) -> Option<OpCode> {
         let stamp = self.begin();
         let (RequestHeader { xid, op }, body) = RequestHeader::decode(frame).ok()?;
         let op = op?;
-        // The session has ended or moved, and the connection that sent this was closed then.
-        if !self.is_held(session, attachment) {
-            return Some(());
-        }
+        let Some(session) = session else { return Some(op) };
         let Replica { tree, changes, reply, .. } = &mut *self.replica;
         let mut carry_out = |out: Option<&mut Vec<u8>>| match op {
             OpCode::Sync => {
@@ -232,7 +227,7 @@ impl<A: Audience> Cursor<'_, A> {
         let Replica { tree, zxid, changes, reply, .. } = &*self.replica;
         let outcome = Outcome::Answered { session, op, result, reply };
         self.audience.hear(tree, *zxid, changes, outcome, self.ours);
-        Some(())
+        Some(op)
     }
 
     fn handshake(&mut self, handshake: Handshake) {

@@ -33,8 +33,8 @@ pub(crate) struct Forest {
     due: BTreeSet<(i64, Id)>,
     name_bytes: usize,
     digest: u64,
-    /// Present during a transaction.
-    journal: Option<Vec<Undo>>,
+    in_transaction: bool,
+    journal: Vec<Undo>,
 }
 
 impl std::ops::Index<Id> for Forest {
@@ -178,23 +178,21 @@ impl Forest {
 
     /// Replaces a node with one of the same name, which takes over its children.
     pub fn swap(&mut self, id: Id, mut node: Node) {
-        let (parent, bytes) = (node.parent, node.data_len() - self[id].data_len());
         node.directory = self[id].directory;
-        self.leave(id);
-        let old = std::mem::replace(&mut self.nodes[id], node);
-        self.enter(id);
-        if bytes != 0 && id != ROOT {
-            self.grow(parent, Usage { nodes: 0, bytes });
-        }
+        let old = self.replace(id, |held| std::mem::replace(held, node));
         self.record(Undo::Swap(id, old));
     }
 
     /// Replaces a node's data, and whatever else `edit` changes but for the ACL.
     pub fn rewrite(&mut self, id: Id, data: Option<&[u8]>, edit: impl FnOnce(&mut Node)) {
-        let mut node = self[id].with_data(data);
-        edit(&mut node);
-        self.acls.share(node.acl);
-        self.swap(id, node);
+        if self.in_transaction {
+            self.acls.share(self[id].acl);
+            self.record(Undo::Swap(id, self[id].clone()));
+        }
+        self.replace(id, |node| {
+            node.set_data(data);
+            edit(node);
+        });
     }
 
     pub fn set_offspring(&mut self, id: Id, offspring: Offspring) {
@@ -206,15 +204,19 @@ impl Forest {
 
     /// Changes from here on can be taken back.
     pub fn begin(&mut self) {
-        self.journal = Some(Vec::new());
+        self.in_transaction = true;
     }
 
     pub fn commit(&mut self) {
-        self.journal.take().into_iter().flatten().for_each(|undo| self.record(undo));
+        self.in_transaction = false;
+        while let Some(undo) = self.journal.pop() {
+            self.record(undo);
+        }
     }
 
     pub fn roll_back(&mut self) {
-        for undo in self.journal.take().into_iter().flatten().rev() {
+        self.in_transaction = false;
+        while let Some(undo) = self.journal.pop() {
             match undo {
                 Undo::Unlink(id) => self.unlink(id),
                 Undo::Link(node) => _ = self.link(node),
@@ -226,17 +228,31 @@ impl Forest {
 
     #[inline]
     fn record(&mut self, undo: Undo) {
-        match (&mut self.journal, undo) {
-            (Some(journal), undo) => journal.push(undo),
-            (None, Undo::Link(node) | Undo::Swap(_, node)) => self.acls.release(node.acl),
-            (None, _) => {}
+        match undo {
+            undo if self.in_transaction => self.journal.push(undo),
+            Undo::Link(node) | Undo::Swap(_, node) => self.acls.release(node.acl),
+            _ => {}
         }
+    }
+
+    /// Makes any change to a node but to its name and place.
+    fn replace<T>(&mut self, id: Id, change: impl FnOnce(&mut Node) -> T) -> T {
+        self.leave(id);
+        let node = &mut self.nodes[id];
+        let (parent, before, outcome) = (node.parent, node.data_len(), change(node));
+        let bytes = node.data_len() - before;
+        self.enter(id);
+        if bytes != 0 && id != ROOT {
+            self.grow(parent, Usage { nodes: 0, bytes });
+        }
+        outcome
     }
 
     /// Adds a node to the indexes and totals.
     fn enter(&mut self, id: Id) {
-        let node = &self.nodes[id];
-        self.digest = self.digest.wrapping_add(node.digest(self.acls.get(node.acl).hash));
+        let node = &mut self.nodes[id];
+        node.rehash(self.acls.get(node.acl).hash);
+        self.digest = self.digest.wrapping_add(node.digest());
         self.name_bytes += node.name().len();
         self.ephemerals.extend(node.kind().session().map(|session| (session, id)));
         self.due.extend(node.due_at().map(|at| (at, id)));
@@ -244,7 +260,7 @@ impl Forest {
 
     fn leave(&mut self, id: Id) {
         let node = &self.nodes[id];
-        self.digest = self.digest.wrapping_sub(node.digest(self.acls.get(node.acl).hash));
+        self.digest = self.digest.wrapping_sub(node.digest());
         self.name_bytes -= node.name().len();
         if let Some(session) = node.kind().session() {
             self.ephemerals.remove(&(session, id));

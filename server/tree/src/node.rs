@@ -1,7 +1,6 @@
 //! One znode: its stored form, and its compact layout in memory.
 
-use std::sync::Arc;
-
+use triomphe::{Arc, UniqueArc};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::slab::{Id, Pages};
@@ -70,7 +69,7 @@ impl StoredStat {
 pub struct Znode<'a> {
     pub path: &'a str,
     pub data: Option<&'a [u8]>,
-    pub acl: &'a Arc<[AclEntry]>,
+    pub acl: &'a std::sync::Arc<[AclEntry]>,
     pub kind: Kind,
     pub stat: StoredStat,
 }
@@ -103,6 +102,8 @@ pub(crate) struct Node {
     pub acl: Id,
     /// Present while it has children.
     pub directory: Option<Id>,
+    /// The term of [`Node::digest`] that hashes the data, as of the last [`Node::rehash`].
+    content_digest: u64,
     /// Twice the name's length, plus one unless the data is null.
     shape: u32,
     /// The name, then the data.
@@ -110,7 +111,7 @@ pub(crate) struct Node {
     extra: Option<Arc<Extra>>,
 }
 
-const _: () = assert!(size_of::<Option<Node>>() <= 80);
+const _: () = assert!(size_of::<Option<Node>>() <= 88);
 
 impl Node {
     pub fn new(
@@ -137,15 +138,23 @@ impl Node {
             parent,
             acl,
             directory,
+            content_digest: 0,
             shape,
             payload,
             extra,
         }
     }
 
-    pub fn with_data(&self, data: Option<&[u8]>) -> Self {
-        let (shape, payload) = pack(self.name(), data);
-        Self { shape, payload, extra: self.extra.clone(), ..*self }
+    /// Data of the same length is written over, unless a snapshot or a journal shares it.
+    pub fn set_data(&mut self, data: Option<&[u8]>) {
+        if let Some(new) = data
+            && self.data().is_some_and(|old| old.len() == new.len())
+            && let Some(payload) = Arc::get_mut(&mut self.payload)
+        {
+            payload[self.shape as usize / 2..].copy_from_slice(new);
+        } else {
+            (self.shape, self.payload) = pack(self.name(), data);
+        }
     }
 
     #[inline]
@@ -197,13 +206,17 @@ impl Node {
     }
 
     /// Its share of the tree's digest.
-    pub fn digest(&self, acl_hash: u64) -> u64 {
+    pub fn digest(&self) -> u64 {
+        self.content_digest.wrapping_add(self.offspring_digest())
+    }
+
+    /// Brings [`Node::digest`] up to date with any change but one to its children.
+    pub fn rehash(&mut self, acl_hash: u64) {
         let (tag, value) = self.kind().to_numbers();
         let versions = i64::from(self.version) << 32 | i64::from(self.aversion as u32);
         let shape = i64::from(self.shape) << 8 | i64::from(tag);
         let fields = [self.czxid, self.mzxid, self.ctime, self.mtime, versions, shape, value];
-        let content = xxh3_64_with_seed(&self.payload, hash_numbers(fields, acl_hash));
-        content.wrapping_add(self.offspring_digest())
+        self.content_digest = xxh3_64_with_seed(&self.payload, hash_numbers(fields, acl_hash));
     }
 
     /// The term of [`Node::digest`] that children change, apart so that they need not hash the data.
@@ -215,16 +228,18 @@ impl Node {
 
 /// The same on every platform, as members compare the results.
 pub(crate) fn hash_numbers<const N: usize>(numbers: [i64; N], seed: u64) -> u64 {
-    xxh3_64_with_seed(numbers.map(i64::to_le_bytes).as_flattened(), seed)
+    let mut bytes = [[0; 8]; N];
+    bytes.iter_mut().zip(numbers).for_each(|(bytes, number)| *bytes = number.to_le_bytes());
+    xxh3_64_with_seed(bytes.as_flattened(), seed)
 }
 
 fn pack(name: &[u8], data: Option<&[u8]>) -> (u32, Arc<[u8]>) {
     let bytes = data.unwrap_or_default();
-    let mut payload: Arc<[u8]> = std::iter::repeat_n(0, name.len() + bytes.len()).collect();
-    let (head, tail) = Arc::make_mut(&mut payload).split_at_mut(name.len());
+    let mut payload: UniqueArc<[u8]> = std::iter::repeat_n(0, name.len() + bytes.len()).collect();
+    let (head, tail) = payload.split_at_mut(name.len());
     head.copy_from_slice(name);
     tail.copy_from_slice(bytes);
-    (name.len() as u32 * 2 + u32::from(data.is_some()), payload)
+    (name.len() as u32 * 2 + u32::from(data.is_some()), payload.shareable())
 }
 
 impl Pages<Node> {

@@ -2,10 +2,12 @@
 
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
-use std::sync::Arc;
+
+// Unlike the standard one, it tells that it is not shared without a locked instruction.
+use triomphe::Arc;
 
 /// With its reference counts, a page of nodes just fits an allocator's 5 KiB size class.
-const PAGE: usize = 63;
+const PAGE: usize = 58;
 
 /// A slot's number. Members may number the same node differently, so no outcome depends on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

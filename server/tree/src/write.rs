@@ -116,8 +116,11 @@ impl Write<'_> {
             true => Cow::Owned(numbered(create.path, sequence)),
             false => Cow::Borrowed(create.path),
         };
-        path::validate(&path)?;
         let name = &path[parent_path.len() + 1..];
+        // The parent's path leads to a node, so it is valid, unless it makes this one `//name`.
+        if parent_path == "/" || !path::is_name(name) {
+            path::validate(&path)?;
+        }
         if path == "/" || self.tree.forest.child(parent, name.as_bytes()).is_some() {
             return Err(ErrorCode::NodeExists);
         }

@@ -1,5 +1,7 @@
 //! Jute's primitives: big-endian integers, and buffers that start with their length.
 
+use bstr::ByteSlice;
+
 use crate::ErrorCode;
 
 /// The bytes are cut short, or hold a value that the record does not allow.
@@ -84,7 +86,8 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn nullable_string(&mut self) -> Result<Option<&'a str>, Malformed> {
-        Ok(self.buffer()?.map(|bytes| str::from_utf8(bytes).unwrap_or(NOT_UTF8)))
+        // On strings as short as paths, this is several times quicker than `str::from_utf8`.
+        Ok(self.buffer()?.map(|bytes| bytes.to_str().unwrap_or(NOT_UTF8)))
     }
 
     /// Reads null as empty, since that is how some clients send an empty string.

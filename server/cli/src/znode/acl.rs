@@ -8,7 +8,7 @@ use zookeeper_client::{Acl, Acls, AuthId, Permission};
 
 use super::{Scope, stat};
 use crate::output::{self, one_line};
-use crate::walk::{IN_FLIGHT, Subtree};
+use crate::walk::Subtree;
 
 const LETTERS: [(char, Permission); 5] = [
     ('c', Permission::CREATE),
@@ -106,7 +106,7 @@ impl Set {
         if self.recursive {
             let subtree = Subtree::read(scope.client, &self.path, None).await?;
             subtree.ensure_complete()?;
-            return subtree.change("changing", IN_FLIGHT, set).await;
+            return subtree.change(set).await;
         }
         let stat = set(&self.path).await.context(self.path.clone())?;
         scope.format.print(&stat::json(&stat), || stat::lines_if(self.stat, &stat))

@@ -12,7 +12,7 @@ use super::{AclList, Scope, stat};
 use crate::exit::{self, failure};
 use crate::output;
 use crate::session::retry;
-use crate::walk::{IN_FLIGHT, Subtree};
+use crate::walk::Subtree;
 
 #[derive(clap::Args)]
 pub struct Create {
@@ -124,8 +124,8 @@ impl Delete {
 
 #[derive(clap::Args)]
 pub struct DeleteAll {
-    /// How many deletes to have in flight
-    #[arg(short, default_value_t = NonZeroUsize::new(IN_FLIGHT).unwrap_or(NonZeroUsize::MIN))]
+    /// The most deletes to send in one multi
+    #[arg(short, default_value = "1000")]
     batch: NonZeroUsize,
     path: String,
 }
@@ -139,6 +139,6 @@ impl DeleteAll {
             failure(exit::USAGE, format!("{} cannot be deleted; nothing was changed", self.path))
         );
         let subtree = Subtree::read(client, &self.path, None).await?;
-        subtree.change("deleting", self.batch.get(), |path| client.delete(path, None)).await
+        subtree.delete(client, self.batch.get()).await
     }
 }

@@ -76,6 +76,9 @@ fn subtrees_are_listed_measured_and_deleted(program: Program) {
     cli.script(&"create -s /t/a/x/n 12\n".repeat(1100));
     assert_eq!(cli.json("du -d 0 /t"), json!([total("/t", 1105, 2208)]));
     cli.fails("deleteall /", 2, "nothing was changed");
+    cli.ok("setAcl /t/a world:anyone:ra");
+    cli.fails("deleteall -b 3 /t", 7, "/t/a/y");
+    cli.ok("setAcl /t/a world:anyone:cdrwa");
     cli.ok("deleteall /t");
     assert_eq!(cli.ok("ls /"), "zookeeper\n");
     cli.fails("deleteall /t", 3, "NoNode");

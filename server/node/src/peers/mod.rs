@@ -9,6 +9,7 @@ mod link;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use consort_config::Address;
@@ -23,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::directory::Directory;
 use self::handshake::{Greeted, Greeter};
-use self::link::Link;
+use self::link::{Arrived, Link};
 use crate::{Shared, net};
 
 const FIRST_REDIAL: Duration = Duration::from_millis(50);
@@ -40,19 +41,10 @@ enum Frame {
     },
 }
 
-/// What the link tasks report. Pass it back to [`Peers::hear`].
-pub(crate) struct News(Report);
-
-enum Report {
+/// What the tasks that dial and answer report.
+enum News {
     Greeted(Greeted),
     DialFailed(MemberId),
-    Received { peer: MemberId, serial: u64, what: Arrived },
-}
-
-enum Arrived {
-    Whole(Frame),
-    Part,
-    End,
 }
 
 pub(crate) struct Peers {
@@ -60,9 +52,9 @@ pub(crate) struct Peers {
     greeter: Arc<Greeter>,
     directory: Arc<Mutex<Directory>>,
     news: mpsc::UnboundedSender<News>,
+    inbox: mpsc::UnboundedReceiver<News>,
     links: BTreeMap<MemberId, Link>,
     dials: BTreeMap<MemberId, Dial>,
-    serial: u64,
     _accepting: Option<AbortOnDropHandle<()>>,
 }
 
@@ -73,26 +65,22 @@ struct Dial {
 }
 
 impl Peers {
-    pub fn new(
-        shared: &Shared,
-        listener: Option<TcpListener>,
-    ) -> (Self, mpsc::UnboundedReceiver<News>) {
+    pub fn new(shared: &Shared, listener: Option<TcpListener>) -> Self {
         let (news, inbox) = mpsc::unbounded_channel();
         let directory = Arc::new(Mutex::new(Directory::new(&shared.config)));
         let local = listener.as_ref().and_then(|listener| listener.local_addr().ok());
         let greeter = Arc::new(Greeter::new(shared, local, directory.clone()));
         let accepting = listener.map(|listener| accept(listener, greeter.clone(), news.clone()));
-        let peers = Self {
+        Self {
             me: shared.config.id,
             greeter,
             directory,
             news,
+            inbox,
             links: BTreeMap::new(),
             dials: BTreeMap::new(),
-            serial: 0,
             _accepting: accepting.map(|task| AbortOnDropHandle::new(tokio::spawn(task))),
-        };
-        (peers, inbox)
+        }
     }
 
     pub fn linked(&self) -> Vec<MemberId> {
@@ -106,8 +94,8 @@ impl Peers {
         }
     }
 
-    pub fn flush(&mut self) {
-        self.links.values_mut().for_each(Link::flush);
+    pub fn flush(&mut self, cx: &mut Context) {
+        self.links.values_mut().for_each(|link| link.send(cx));
     }
 
     pub fn disconnect(&mut self, peer: MemberId) {
@@ -145,38 +133,42 @@ impl Peers {
                 let (greeter, news) = (self.greeter.clone(), self.news.clone());
                 dial.attempt = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                     let greeted = greeter.dial(id).await;
-                    news.send(News(greeted.map_or(Report::DialFailed(id), Report::Greeted))).ok();
+                    news.send(greeted.map_or(News::DialFailed(id), News::Greeted)).ok();
                 })));
             }
         }
     }
 
-    /// What the news means to the consensus layer, if anything.
-    pub fn hear(&mut self, News(report): News) -> Option<Input> {
-        match report {
-            Report::Greeted(greeted) => self.link_up(greeted),
-            Report::DialFailed(id) => {
-                let dial = self.dials.get_mut(&id)?;
-                (dial.attempt, dial.due) = (None, Instant::now() + dial.pause);
-                dial.pause = SLOWEST_REDIAL.min(dial.pause * 2);
-                None
+    /// Adds to `inputs` what has happened on the links. `cx` hears when there is more.
+    pub fn receive(&mut self, cx: &mut Context, inputs: &mut Vec<Input>) {
+        while let Poll::Ready(Some(news)) = self.inbox.poll_recv(cx) {
+            match news {
+                News::Greeted(greeted) => inputs.extend(self.link_up(greeted)),
+                News::DialFailed(id) => self.put_off_dial(id),
             }
-            Report::Received { peer, serial, what } => {
-                self.links.get(&peer).filter(|link| link.serial == serial)?;
-                match what {
-                    Arrived::Part => Some(Input::Heard(peer)),
-                    Arrived::Whole(Frame::Zab(message)) => Some(Input::Message(peer, message)),
-                    Arrived::Whole(Frame::Introduce { id, address }) => {
-                        self.directory.lock().introduce(id, address.parse().ok()?);
-                        None
-                    }
-                    Arrived::End => {
-                        tracing::info!("the link to member {peer} has closed");
-                        self.links.remove(&peer);
-                        Some(Input::LinkDown(peer))
+        }
+        self.links.retain(|&peer, link| {
+            let outcome = link.receive(cx, |arrived| match arrived {
+                Arrived::Part => inputs.push(Input::Heard(peer)),
+                Arrived::Whole(Frame::Zab(message)) => inputs.push(Input::Message(peer, message)),
+                Arrived::Whole(Frame::Introduce { id, address }) => {
+                    if let Ok(address) = address.parse() {
+                        self.directory.lock().introduce(id, address);
                     }
                 }
+            });
+            if let Err(error) = &outcome {
+                tracing::info!("the link to member {peer} has closed: {error}");
+                inputs.push(Input::LinkDown(peer));
             }
+            outcome.is_ok()
+        });
+    }
+
+    fn put_off_dial(&mut self, id: MemberId) {
+        if let Some(dial) = self.dials.get_mut(&id) {
+            (dial.attempt, dial.due) = (None, Instant::now() + dial.pause);
+            dial.pause = SLOWEST_REDIAL.min(dial.pause * 2);
         }
     }
 
@@ -193,8 +185,7 @@ impl Peers {
             return None;
         }
         tracing::debug!("linked with member {peer}");
-        self.serial += 1;
-        self.links.insert(peer, Link::open(greeted, self.serial, self.news.clone()));
+        self.links.insert(peer, Link::new(greeted));
         Some(Input::LinkUp(peer))
     }
 }
@@ -208,7 +199,7 @@ async fn accept(listener: TcpListener, greeter: Arc<Greeter>, news: mpsc::Unboun
             let (greeter, news) = (greeter.clone(), news.clone());
             handshakes.spawn(async move {
                 if let Some(greeted) = greeter.answer(stream, from).await {
-                    news.send(News(Report::Greeted(greeted))).ok();
+                    news.send(News::Greeted(greeted)).ok();
                 }
             });
         }

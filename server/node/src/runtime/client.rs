@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_util::io::poll_read_buf;
 
+use crate::net::Outgoing;
 use crate::service::{Arrival, Connection, Next};
 use crate::{Handle, words};
 
@@ -41,19 +42,15 @@ where
     }
 
     let connection = member.service().connect(arrival);
-    let mut pump = Pump {
-        stream,
-        input,
-        read_size: SMALLEST_READ,
-        output: Vec::new(),
-        written: 0,
-        ended: false,
-    };
+    let output = Outgoing::keeping(KEPT_BYTES);
+    let mut pump = Pump { stream, input, read_size: SMALLEST_READ, output, ended: false };
     match poll_fn(|cx| pump.poll(cx, &member, &connection)).await {
-        Ok(()) => farewell(&mut pump.stream, &pump.output[pump.written..], FAREWELL_LIMIT).await,
+        Ok(()) => farewell(&mut pump.stream, pump.output.unsent(), FAREWELL_LIMIT).await,
         Err(error) => tracing::debug!(from = %connection.address, "a client went away: {error}"),
     }
-    member.service().disconnect(&connection);
+    while !member.service().disconnect(&connection) {
+        tokio::task::yield_now().await;
+    }
 }
 
 /// Closing with input unread would reset the connection, and could discard the last replies.
@@ -74,8 +71,7 @@ struct Pump<S> {
     stream: S,
     input: BytesMut,
     read_size: usize,
-    output: Vec<u8>,
-    written: usize,
+    output: Outgoing,
     /// The client has sent all that it will.
     ended: bool,
 }
@@ -90,10 +86,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Pump<S> {
     ) -> Poll<io::Result<()>> {
         loop {
             let mut unread = &self.input[..];
-            let next =
-                member.service().exchange(connection, &mut unread, &mut self.output, cx.waker());
+            let next = member.service().exchange(
+                connection,
+                &mut unread,
+                &mut self.output.bytes,
+                cx.waker(),
+            );
             self.input.advance(self.input.len() - unread.len());
-            let (waits, unsent) = (next == Next::Wait, self.output.len() - self.written);
+            let (waits, unsent) = (next == Next::Wait, self.output.unsent().len());
             let wants_input = match next {
                 Next::Close => return Poll::Ready(Ok(())),
                 Next::Read if self.ended => {
@@ -112,34 +112,16 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Pump<S> {
                     false
                 }
             };
-            let wrote_all = self.write(cx)?;
+            let wrote_all = self.output.send(&mut self.stream, cx)?;
             let has_read = wants_input && self.read(cx)?;
             // A slow reader's pings wait behind its own output, and it must not expire for that.
-            if waits && (has_read || self.output.len() - self.written < unsent) {
+            if waits && (has_read || self.output.unsent().len() < unsent) {
                 member.service().touch(connection);
             }
             if !has_read && !wrote_all {
                 return Poll::Pending;
             }
         }
-    }
-
-    /// True if there was output, and all of it has now gone.
-    fn write(&mut self, cx: &mut Context) -> io::Result<bool> {
-        if self.output.is_empty() {
-            return Ok(false);
-        }
-        while self.written < self.output.len() {
-            match Pin::new(&mut self.stream).poll_write(cx, &self.output[self.written..])? {
-                Poll::Ready(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Poll::Ready(count) => self.written += count,
-                Poll::Pending => return Ok(false),
-            }
-        }
-        self.written = 0;
-        self.output.clear();
-        self.output.shrink_to(KEPT_BYTES);
-        Ok(true)
     }
 
     /// True if there is news.

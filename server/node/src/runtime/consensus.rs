@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::{Arc, mpsc as sync_mpsc};
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use consort_config::Address;
@@ -16,6 +16,7 @@ use consort_zab::{
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
+use tokio::task::unconstrained;
 use tokio::time::MissedTickBehavior;
 
 use super::apply::Work;
@@ -77,14 +78,15 @@ pub(super) async fn run(
     listener: Option<TcpListener>,
     channels: Channels,
 ) {
-    let (peers, mut news) = Peers::new(shared, listener);
+    let peers = Peers::new(shared, listener);
     let (installed, changes, logged) = Default::default();
     let mut driver =
         Driver { shared, zab, peers, channels, installed, changes, changes_asked: 0, logged };
     let mut ticks = tokio::time::interval(tick);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut inputs = Vec::new();
-    poll_fn(|cx| {
+    // A turn bounds its own work. One that tokio cut short could receive and never get to send.
+    unconstrained(poll_fn(|cx| {
         let now = shared.service.now();
         let mut refresh = false;
         while let Poll::Ready(Some(command)) = driver.channels.commands.poll_recv(cx) {
@@ -97,17 +99,15 @@ pub(super) async fn run(
             driver.installed.extend(done.installed);
             inputs.extend(done.replies.into_iter().map(Input::Disk));
         }
-        while let Poll::Ready(Some(news)) = news.poll_recv(cx) {
-            inputs.extend(driver.peers.hear(news));
-        }
+        driver.peers.receive(cx, &mut inputs);
         shared.service.take_inputs(cx.waker(), &mut inputs);
         inputs.drain(..).for_each(|input| driver.zab.handle(now, input));
         while ticks.poll_tick(cx).is_ready() {
             refresh = true;
         }
-        driver.carry_out_effects(refresh);
+        driver.carry_out_effects(cx, refresh);
         Poll::Pending
-    })
+    }))
     .await;
 }
 
@@ -132,7 +132,7 @@ impl Driver<'_> {
         true
     }
 
-    fn carry_out_effects(&mut self, mut refresh: bool) {
+    fn carry_out_effects(&mut self, cx: &mut Context, mut refresh: bool) {
         let now = self.shared.service.now();
         let (mut ops, mut events) = (Vec::new(), Vec::new());
         for effect in self.zab.poll(now) {
@@ -153,7 +153,7 @@ impl Driver<'_> {
                 }
             }
         }
-        self.peers.flush();
+        self.peers.flush(cx);
         if !ops.is_empty() {
             self.channels.disk_ops.send(ops).ok();
         }

@@ -10,6 +10,9 @@ use super::auth::Credentials;
 use super::connection::Stage;
 use super::{Arrival, Connection, Service, Watches};
 
+/// About a millisecond's work, for which writes wait.
+const WATCHES_FORGOTTEN_AT_ONCE: usize = 4096;
+
 #[derive(Default)]
 pub(super) struct Clients {
     /// Ordered, so that a simulation repeats itself.
@@ -60,19 +63,20 @@ impl Service {
         connection.inner.lock().touched = self.now().uptime;
     }
 
-    /// The session lives on until it is closed or expires.
-    pub fn disconnect(&self, connection: &Connection) {
+    /// The session lives on until it is closed or expires. False if the connection has more
+    /// watches than are removed at once, and this must be called again.
+    pub fn disconnect(&self, connection: &Connection) -> bool {
         let state = self.state.read();
         let mut inner = connection.inner.lock();
         inner.closed = true;
         let (session, mut clients) = (inner.info.session, state.clients.lock());
         clients.by_id.remove(&connection.id);
-        clients.watches.forget(connection.id);
         if clients.by_session.get(&session).is_some_and(|holder| holder.id == connection.id) {
             clients.by_session.remove(&session);
             if inner.touched > inner.renewed && matches!(inner.stage, Stage::Attached { .. }) {
                 clients.departed.push(session);
             }
         }
+        clients.watches.forget(connection.id, WATCHES_FORGOTTEN_AT_ONCE)
     }
 }

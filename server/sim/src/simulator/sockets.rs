@@ -222,7 +222,7 @@ impl Sockets {
             socket.input.drain(..socket.input.len() - unread.len());
             closes = next == Next::Close;
             match next {
-                Next::Close => process.service.disconnect(&socket.connection),
+                Next::Close => while !process.service.disconnect(&socket.connection) {},
                 Next::Read if socket.has_ended && !socket.is_finishing => {
                     socket.is_finishing = true;
                     socket.connection.finish();

@@ -1,9 +1,15 @@
 //! Who watches what. Watches belong to a connection, and to this member alone.
 
-use std::sync::Arc;
+mod paths;
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use consort_wire::{EventType, WatchKind, WatchMode};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
+
+use self::paths::{PathId, Paths};
 
 /// A connection whose watches take more memory than this is dropped.
 const MAX_BYTES_PER_CONNECTION: usize = 512 << 20;
@@ -69,20 +75,22 @@ impl From<WatchMode> for Kinds {
     }
 }
 
+/// Ordered maps grow a node at a time, so that no write waits for a million watches to move.
 #[derive(Default)]
 pub struct Watches {
+    paths: Paths,
     /// Each path's watchers, by [`Connection::id`](super::Connection::id).
-    by_path: HashMap<Arc<str>, HashMap<u64, Kinds>>,
+    by_path: BTreeMap<(PathId, u64), Kinds>,
     /// The recursive ones again, since a change looks at every ancestor for those alone.
-    recursive: HashMap<Arc<str>, HashSet<u64>>,
-    by_connection: HashMap<u64, Watched>,
+    recursive: BTreeSet<(PathId, u64)>,
+    by_connection: BTreeSet<(u64, PathId)>,
+    /// What the watches of each connection that has any take.
+    bytes: HashMap<u64, usize>,
     count: usize,
 }
 
-#[derive(Default)]
-struct Watched {
-    paths: HashSet<Arc<str>>,
-    bytes: usize,
+fn anyone_on(path: PathId) -> RangeInclusive<(PathId, u64)> {
+    (path, 0)..=(path, u64::MAX)
 }
 
 impl Watches {
@@ -92,86 +100,99 @@ impl Watches {
 
     /// How many connections watch something.
     pub fn watchers(&self) -> usize {
-        self.by_connection.values().filter(|watched| !watched.paths.is_empty()).count()
+        self.bytes.len()
     }
 
     /// Each watched path, with the ids of the connections that watch it.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, impl Iterator<Item = u64>)> {
-        self.by_path.iter().map(|(path, watchers)| (&**path, watchers.keys().copied()))
+        let watchers = |id| self.by_path.range(anyone_on(id)).map(|(&(_, watcher), _)| watcher);
+        self.paths.iter().map(move |(id, path)| (path, watchers(id)))
     }
 
     /// False if the connection has too many.
     pub(super) fn add(&mut self, connection: u64, path: &str, kind: Kinds) -> bool {
         let path = if path.is_empty() { "/" } else { path };
-        let known = self.by_path.get_key_value(path).map(|(known, _)| known.clone());
-        let path = known.unwrap_or_else(|| path.into());
-        let kinds = self.by_path.entry(path.clone()).or_default().entry(connection).or_default();
+        let id = self.paths.find_or_add(path);
+        let kinds = self.by_path.entry((id, connection)).or_default();
         self.count += usize::from(kinds.among(kind).is_empty());
         *kinds = kinds.with(kind);
         if kind == Kinds::RECURSIVE {
-            self.recursive.entry(path.clone()).or_default().insert(connection);
+            self.recursive.insert((id, connection));
         }
-        let watched = self.by_connection.entry(connection).or_default();
-        let bytes = path.len() + OVERHEAD_BYTES;
-        if watched.paths.insert(path) {
-            watched.bytes += bytes;
+        let bytes = self.bytes.entry(connection).or_default();
+        if self.by_connection.insert((connection, id)) {
+            *bytes += path.len() + OVERHEAD_BYTES;
         }
-        watched.bytes <= MAX_BYTES_PER_CONNECTION
+        *bytes <= MAX_BYTES_PER_CONNECTION
     }
 
     pub(super) fn has(&self, connection: u64, path: &str, kinds: Kinds) -> bool {
-        let held = self.by_path.get(path).and_then(|watchers| watchers.get(&connection));
+        let held = self.paths.find(path).and_then(|id| self.by_path.get(&(id, connection)));
         held.is_some_and(|held| !held.among(kinds).is_empty())
     }
 
     /// False if there was no such watch.
     pub(super) fn remove(&mut self, connection: u64, path: &str, kinds: Kinds) -> bool {
-        let Some(watchers) = self.by_path.get_mut(path) else { return false };
-        let Some(held) = watchers.get_mut(&connection) else { return false };
-        let removed = held.among(kinds);
-        held.0 ^= removed.0;
+        self.paths.find(path).is_some_and(|id| self.remove_by_id(connection, id, kinds))
+    }
+
+    fn remove_by_id(&mut self, connection: u64, id: PathId, kinds: Kinds) -> bool {
+        let Entry::Occupied(mut held) = self.by_path.entry((id, connection)) else { return false };
+        let removed = held.get().among(kinds);
+        held.get_mut().0 ^= removed.0;
         self.count -= removed.len();
-        if held.is_empty() {
-            watchers.remove(&connection);
-            if watchers.is_empty() {
-                self.by_path.remove(path);
-            }
-            if let Some(watched) = self.by_connection.get_mut(&connection) {
-                watched.paths.remove(path);
-                watched.bytes -= path.len() + OVERHEAD_BYTES;
-            }
+        if !removed.among(Kinds::RECURSIVE).is_empty() {
+            self.recursive.remove(&(id, connection));
         }
-        if !removed.among(Kinds::RECURSIVE).is_empty()
-            && let Some(watchers) = self.recursive.get_mut(path)
-            && watchers.remove(&connection)
-            && watchers.is_empty()
-        {
-            self.recursive.remove(path);
+        if held.get().is_empty() {
+            held.remove();
+            self.release(connection, id);
         }
         !removed.is_empty()
     }
 
-    pub(super) fn forget(&mut self, connection: u64) {
-        for path in self.by_connection.remove(&connection).into_iter().flat_map(|all| all.paths) {
-            self.remove(connection, &path, Kinds::ALL);
+    /// The connection's last watch on the path has gone.
+    fn release(&mut self, connection: u64, id: PathId) {
+        self.by_connection.remove(&(connection, id));
+        let bytes = self.bytes.entry(connection).or_default();
+        *bytes -= self.paths.text(id).len() + OVERHEAD_BYTES;
+        if *bytes == 0 {
+            self.bytes.remove(&connection);
         }
+        if self.by_path.range(anyone_on(id)).next().is_none() {
+            self.paths.remove(id);
+        }
+    }
+
+    /// Removes the connection's watches on up to `most` paths. True if none are left.
+    pub(super) fn forget(&mut self, connection: u64, most: usize) -> bool {
+        let held = self.by_connection.range((connection, 0)..=(connection, PathId::MAX));
+        for id in Vec::from_iter(held.take(most).map(|&(_, id)| id)) {
+            self.remove_by_id(connection, id, Kinds::ALL);
+        }
+        !self.bytes.contains_key(&connection)
     }
 
     /// Uses up the one-shot watches that an event fires, and lists each connection to tell, once.
     pub(super) fn fire(&mut self, event: EventType, path: &str, told: &mut Vec<u64>) {
         let fired = Kinds::fired_by(event);
         told.clear();
-        let watchers = self.by_path.get(path).into_iter().flatten();
-        told.extend(watchers.filter(|(_, held)| !held.among(fired).is_empty()).map(|(id, _)| id));
-        for &connection in told.iter() {
-            self.remove(connection, path, fired.among(Kinds::ONE_SHOT));
+        if let Some(id) = self.paths.find(path) {
+            let watchers = self.by_path.range(anyone_on(id));
+            let hearers = watchers.filter(|(_, held)| !held.among(fired).is_empty());
+            told.extend(hearers.map(|(&(_, connection), _)| connection));
+            for &connection in told.iter() {
+                self.remove_by_id(connection, id, fired.among(Kinds::ONE_SHOT));
+            }
         }
         if !self.recursive.is_empty() && !fired.among(Kinds::RECURSIVE).is_empty() {
             let ancestors = path.match_indices('/').map(|(at, _)| &path[..at.max(1)]);
-            told.extend(ancestors.filter_map(|ancestor| self.recursive.get(ancestor)).flatten());
+            let watched = ancestors.filter_map(|ancestor| self.paths.find(ancestor));
+            let watchers = watched.flat_map(|id| self.recursive.range(anyone_on(id)));
+            told.extend(watchers.map(|&(_, connection)| connection));
+            told.sort_unstable();
+            told.dedup();
         }
-        told.sort_unstable();
-        told.dedup();
     }
 }
 
@@ -206,7 +227,12 @@ mod tests {
         let mut watches = Watches::default();
         watches.add(1, "/a", Kinds::RECURSIVE);
         watches.add(1, "/a", Kinds::DATA);
-        watches.forget(1);
-        assert_eq!((watches.count(), watches.by_path.len(), watches.recursive.len()), (0, 0, 0));
+        watches.add(1, "/b", Kinds::DATA);
+        watches.add(2, "/b", Kinds::DATA);
+        assert!(!watches.forget(1, 1));
+        assert!(watches.forget(1, 1));
+        let left = Vec::from_iter(watches.iter().map(|(path, ids)| (path, Vec::from_iter(ids))));
+        assert_eq!(left, [("/b", vec![2])]);
+        assert_eq!((watches.count(), watches.watchers(), watches.recursive.len()), (1, 1, 0));
     }
 }
