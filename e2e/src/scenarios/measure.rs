@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Ensemble, Namespace, Writers, eventually, lab, metric, operator};
 
@@ -79,16 +79,43 @@ pub async fn two_hundred_ensembles_and_one_that_hangs(namespace: &Namespace) -> 
         .await?;
     }
 
+    // Until they have worked off their backlog, a new Ensemble would be timing them.
+    for kind in ["statefulsets", "poddisruptionbudgets"] {
+        eventually(&format!("Kubernetes to catch up with the {kind}"), async || {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            let objects = namespace.get(kind).await?["items"].take();
+            let is_behind = |object: &&Value| {
+                let status = &object["status"];
+                status["observedGeneration"] != object["metadata"]["generation"]
+                    || status["replicas"] == 0
+            };
+            let behind = objects.as_array().into_iter().flatten().filter(is_behind).count();
+            ensure!(behind == 0, "{behind} are behind");
+            Ok(())
+        })
+        .await?;
+    }
+
+    time_a_start(namespace, "beside-them").await?;
     for pod in hanging.pods().await? {
         lab::signal(&pod, "STOP").await?;
     }
-    let start = Instant::now();
-    Ensemble::apply(namespace, "late", json!({})).await?.ready().await?;
+    hanging.condition("Available", false).await?;
+    time_a_start(namespace, "while-one-hangs").await?;
     sample_memory().await?;
-    namespace.note(&format!("the operator with 202 Ensembles: at most {peak:.0} MB resident"));
-    report(namespace, "apply to Ready beside them, while one hangs", start, 30)?;
+    namespace.note(&format!("the operator with 203 Ensembles: at most {peak:.0} MB resident"));
     ensure!(peak < 100.0, "the operator should stay under 100 MB");
     Ok(())
+}
+
+async fn time_a_start(namespace: &Namespace, name: &str) -> Result<()> {
+    let start = Instant::now();
+    let ensemble = Ensemble::apply(namespace, name, json!({})).await?;
+    eventually("its sets", async || namespace.get(&format!("statefulset {name}-voter-3")).await)
+        .await?;
+    report(namespace, &format!("{name}, apply to its StatefulSets"), start, 2)?;
+    ensemble.ready().await?;
+    report(namespace, &format!("{name}, apply to Ready"), start, 30)
 }
 
 fn report(namespace: &Namespace, what: &str, start: Instant, bound_in_seconds: u64) -> Result<()> {
