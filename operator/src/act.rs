@@ -9,7 +9,7 @@ use tracing::debug;
 
 use crate::api::names::{Set, part, port};
 use crate::api::{annotation, label};
-use crate::cluster::{Cluster, Error, Verb, Write};
+use crate::cluster::{Cluster, Error, Kind, Verb, Write};
 use crate::observe::members::{Admin, Answers, Hosts};
 use crate::observe::{Snapshot, named};
 use crate::plan::{Record, Removal, Step};
@@ -27,12 +27,24 @@ pub struct Actor<'a> {
 impl Actor<'_> {
     pub async fn take(&self, step: &Step) -> Result<(), Error> {
         let member = |id| self.admin.member(id).ok_or_else(gone);
+        let (namespace, writes) =
+            (&self.snapshot.names.namespace, self.writes(step).ok_or_else(gone)?);
         match step {
             Step::Found(founding) => self.found(founding).await?,
             Step::Reconfigure { leader, change } => {
                 member(*leader)?.change_membership(change).await.map(drop).map_err(refusal)?;
             }
             &Step::Guarded { leader, version, .. } => {
+                // Each new version wakes every watcher of the configuration, so a step that is
+                // refused, or has nothing left to do, must not make one at each try.
+                if writes.is_empty() {
+                    return Err(Error::NotYet(
+                        "a finalizer holds an object that is being deleted".into(),
+                    ));
+                }
+                for write in &writes {
+                    self.cluster.rehearse(namespace, write).await?;
+                }
                 let change = MembershipChange { expected_version: version, ..Default::default() };
                 member(leader)?.change_membership(&change).await.map(drop).map_err(refusal)?;
             }
@@ -41,8 +53,8 @@ impl Actor<'_> {
             }
             _ => {}
         }
-        for write in self.writes(step).ok_or_else(gone)? {
-            self.cluster.write(&self.snapshot.names.namespace, &write).await?;
+        for write in &writes {
+            self.cluster.write(namespace, write).await?;
         }
         Ok(())
     }
@@ -56,9 +68,7 @@ impl Actor<'_> {
         Some(match step {
             Step::Record(record) => vec![self.record(record)],
             Step::Budget(Some(least)) => ensure(&objects.budgets, [blueprint.budget(*least)]),
-            Step::Budget(None) => {
-                vec![Write::to(Verb::Delete, named(&objects.budgets, &names.of(part::VOTERS))?)]
-            }
+            Step::Budget(None) => delete(named(&objects.budgets, &names.of(part::VOTERS))?),
             Step::Scale(scales) => Vec::from_iter(scales.iter().map(|&(set, n)| {
                 match existing(set) {
                     Some(read) => Write::to(Verb::Patch, read)
@@ -68,7 +78,7 @@ impl Actor<'_> {
                 }
             })),
             Step::Update(set) => vec![self.update(*set, json!(existing(*set)?))],
-            Step::Remove(set) => vec![Write::to(Verb::Delete, existing(*set)?)],
+            Step::Remove(set) => delete(existing(*set)?),
             Step::Guarded { step, .. } => self.writes(step)?,
             Step::Restart { id, uid, how } => {
                 let pod = named(&objects.pods, &names.pod(*id))?;
@@ -133,6 +143,12 @@ pub async fn hint_addresses(admin: &Admin, hosts: &Hosts, answers: &Answers) {
     for error in join_all(calls).await.into_iter().filter_map(Result::err) {
         debug!("Cannot pass on addresses: {error}");
     }
+}
+
+/// Nothing, if it is being deleted already.
+fn delete(object: &impl Kind) -> Vec<Write> {
+    let is_there = object.meta().deletion_timestamp.is_none();
+    Vec::from_iter(is_there.then(|| Write::to(Verb::Delete, object)))
 }
 
 fn gone() -> Error {

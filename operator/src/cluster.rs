@@ -159,10 +159,15 @@ impl Cluster {
     }
 
     pub async fn write(&self, namespace: &str, write: &Write) -> Result<(), Error> {
-        self.try_write(namespace, write).await.map_err(|error| error.during(write))
+        self.try_write(namespace, write, false).await.map_err(|error| error.during(write))
     }
 
-    async fn try_write(&self, namespace: &str, write: &Write) -> Result<(), Error> {
+    /// Fails as [`Self::write`] would, and changes nothing.
+    pub async fn rehearse(&self, namespace: &str, write: &Write) -> Result<(), Error> {
+        self.try_write(namespace, write, true).await.map_err(|error| error.during(write))
+    }
+
+    async fn try_write(&self, namespace: &str, write: &Write, dry_run: bool) -> Result<(), Error> {
         let (name, uid) = (write.text("/metadata/name"), write.text("/metadata/uid"));
         let api_version = write.text("/apiVersion");
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
@@ -180,12 +185,12 @@ impl Cluster {
                 false => Error::Failed("that name is taken by an object of someone else's".into()),
             });
         }
-        let post = PostParams { field_manager: Some(OPERATOR.into()), ..PostParams::default() };
-        let patch = PatchParams::apply(OPERATOR);
+        let post = PostParams { field_manager: Some(OPERATOR.into()), dry_run };
+        let patch = PatchParams { dry_run, ..PatchParams::apply(OPERATOR) };
         let version = write.object["metadata"]["resourceVersion"].as_str();
         let only =
             Preconditions { uid: Some(uid.into()), resource_version: version.map(Into::into) };
-        let delete = DeleteParams::background().preconditions(only);
+        let delete = DeleteParams { dry_run, ..DeleteParams::background().preconditions(only) };
         match write.verb {
             Verb::Create => self.call(api.create(&post, &object()?)).await.map(drop),
             Verb::Replace => self.call(api.replace(name, &post, &object()?)).await.map(drop),

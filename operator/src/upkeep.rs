@@ -15,7 +15,7 @@ use crate::cluster::{Kind, Verb, Write};
 use crate::json::{covers, digest};
 use crate::observe::{Snapshot, bytes, named, requested_size};
 use crate::pki;
-use crate::plan::{Observed, Origin, Plan, Reason};
+use crate::plan::{Observed, Origin, Plan, Reason, Step};
 use crate::render::Blueprint;
 
 /// The seconds between two nudges of one pod.
@@ -113,7 +113,11 @@ impl Upkeep<'_> {
     /// Any change to a pod makes its kubelet refresh mounted files at once, not in a minute or two.
     fn nudges(&self) -> impl Iterator<Item = Write> {
         let now = self.snapshot.now.as_second();
-        let behind = self.snapshot.pods().filter(|(id, _)| self.certificates.behind.contains(id));
+        // A nudge would void the deletion that follows it.
+        let is_going =
+            |id| matches!(self.plan.step, Step::Restart { id: going, .. } if going == id);
+        let is_behind = move |id| self.certificates.behind.contains(&id) && !is_going(id);
+        let behind = self.snapshot.pods().filter(move |&(id, _)| is_behind(id));
         behind.filter_map(move |(_, pod)| {
             let last = pod.annotations().get(annotation::NUDGED).and_then(|it| it.parse().ok());
             let path = ["metadata", "annotations", annotation::NUDGED];

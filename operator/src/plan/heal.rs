@@ -45,7 +45,14 @@ pub fn request_replacement(view: &View) -> Option<Plan> {
 }
 
 pub fn rebuild(view: &View) -> Option<Plan> {
-    view.want.ids().filter(|&id| view.can_spare(id)).find_map(|id| rebuild_member(view, id))
+    // The voters that stay may need a leaver back before one of them can give up a deleted claim.
+    let needs_leavers = view.want.voter_ids().any(|id| view.is_doomed(id));
+    let leavers = view.voters().into_iter().filter(|&id| needs_leavers && view.is_down(id));
+    view.want
+        .ids()
+        .chain(leavers)
+        .filter(|&id| view.can_spare(id))
+        .find_map(|id| rebuild_member(view, id))
 }
 
 fn can_rebuild(view: &View, id: u8) -> bool {

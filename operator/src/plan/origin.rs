@@ -40,10 +40,11 @@ fn survey(view: &View) -> Plan {
     }
     let asked = VOTER_IDS.filter(|id| want.includes(*id) || seen.claims.contains_key(id));
     let silent = Vec::from_iter(asked.filter(|id| !seen.answers.contains_key(id)));
-    if !silent.is_empty() && silent.iter().all(|&id| view.is_damaged(id)) {
+    let are_blank = seen.answers.values().all(|answer| answer.ensemble.is_none());
+    if !silent.is_empty() && silent.iter().all(|&id| view.is_damaged(id)) && are_blank {
+        let troubles = view.troubles(silent);
         return Reason::QuorumLost.wait(format!(
-            "No sound volume holds any history: {}. To start without that data, delete those claims and their pods",
-            view.troubles(silent)
+            "No sound volume holds any history: {troubles}. Restore a backup into a new Ensemble"
         ));
     }
     if !silent.is_empty() {
@@ -71,7 +72,8 @@ fn survey(view: &View) -> Plan {
 fn way_out(view: &View) -> String {
     let record = view.want.names.of(part::RECORD);
     format!(
-        "To go on from any history on the other volumes, or else afresh, delete ConfigMap {record}"
+        "To go on from any history on the other volumes, or else from spec.restore or afresh, delete \
+         ConfigMap {record}. Members then take the operator's image, unless the spec names one"
     )
 }
 
@@ -97,7 +99,9 @@ fn press_founding(view: &View, ensemble: &str, seats: &BTreeMap<u8, String>) -> 
     let is_lost = |(id, holder): &(&u8, &String)| {
         let is_going =
             view.is_doomed(**id) && view.seen.pods.get(id).is_none_or(|pod| pod.terminating);
-        is_going || view.seen.answers.get(id).is_some_and(|answer| answer.incarnation != **holder)
+        is_going
+            || view.is_damaged(**id)
+            || view.seen.answers.get(id).is_some_and(|answer| answer.incarnation != **holder)
     };
     if seats.len() - seats.iter().filter(is_lost).count() < majority(seats.len()) {
         let advice = way_out(view);
@@ -130,6 +134,7 @@ pub fn await_leader(view: &View) -> Option<Plan> {
     // In a change of voters both sides count, and members report none that has yet to commit.
     let is_empty =
         |id: &u8| view.is_damaged(*id) || answers.get(id).is_some_and(|it| !view.is_ours(it));
+    let is_unexplained = lost.is_empty() && view.membership.is_some_and(|it| it.settled);
     lost.extend(VOTER_IDS.filter(|&id| view.role(id) == Some(Role::Observer)).filter(is_empty));
     // A change that was cut short can make a lost member indispensable.
     let is_deadlock = !lost.is_empty() && kept.iter().all(|&id| view.is_deadlocked(id));
@@ -145,6 +150,12 @@ pub fn await_leader(view: &View) -> Option<Plan> {
             None => "restore a backup into a new Ensemble".into(),
         };
         let lost = Vec::from_iter(lost.into_iter().map(|id| view.pod(id))).join(", ");
+        if is_unexplained {
+            return Some(Reason::NoLeader.wait(format!(
+                "No leader: check that the voters can reach one another. Only if they can, and {lost} \
+                 lost a volume while being made a voter, {advice}"
+            )));
+        }
         return Some(Reason::QuorumLost.wait(format!(
             "No quorum forms without the former data of {lost}. Bring it back or, at the \
              risk of losing recent writes, {advice}"

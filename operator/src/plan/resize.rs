@@ -88,9 +88,10 @@ fn demote(view: &View) -> Option<Plan> {
     let id = leaving.max_by_key(|&id| (!view.is_live(id), view.is_doomed(id), id))?;
     voters.remove(&id);
     let staying = view.want.voter_ids().collect();
-    // One that is down goes in any case, as it would hold up the rebuilding of one that stays.
+    // One that is down would hold up the rebuilding of one that stays.
     let can_finish = view.has_lasting_majority(&staying, None);
-    if !can_finish && !view.is_down(id) || !view.has_lasting_majority(&voters, None) {
+    let is_in_the_way = view.is_down(id) && staying.iter().any(|&id| view.is_doomed(id));
+    if !can_finish && !is_in_the_way || !view.has_lasting_majority(&voters, None) {
         let doomed = || {
             Reason::ClaimDeleted.wait(
                 "Not shrinking: the voters left would depend on a claim that has been deleted",

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{Plan, Reason, Removal, Step, Uptime, View};
+use super::{Plan, Reason, Removal, Step, Uptime, View, majority};
 use crate::api::names::{Set, VOTER_IDS};
 
 const WHY: &str = "to apply the spec";
@@ -52,6 +52,8 @@ pub fn mend(view: &View) -> Option<Plan> {
     // While the new revision may be what keeps a member down, it is no cure for another.
     let is_suspect = current.iter().any(|&id| match view.leader {
         Some(_) => !view.is_live(id),
+        // Its node is gone, which is no revision's doing.
+        None if view.seen.pods.get(&id).is_some_and(|pod| pod.overdue) => false,
         None if VOTER_IDS.contains(&id) => !view.seen.answers.contains_key(&id),
         None => view.is_failing(id),
     });
@@ -68,12 +70,15 @@ pub fn mend(view: &View) -> Option<Plan> {
 fn is_past_election(view: &View, id: u8) -> bool {
     let Some(pod) = view.seen.pods.get(&id) else { return true };
     let is_stalemate = view.seen.pods.range(VOTER_IDS).all(|(_, pod)| pod.long_unready);
-    // A voter that runs is needed the moment that another starts.
-    let has_had_its_chance = |id| {
-        view.seen.pods.get(&id).is_some_and(|pod| pod.uptime == Uptime::Long && !pod.terminating)
+    // A voter that runs is needed the moment that another starts, unless waiting has been tried.
+    let has_waited = |id: &u8| {
+        view.seen.pods.get(id).is_some_and(|pod| pod.uptime == Uptime::Long && !pod.terminating)
     };
-    let all_have = || members(view).range(VOTER_IDS).copied().all(has_had_its_chance);
-    is_stalemate && (pod.uptime == Uptime::None || !VOTER_IDS.contains(&id) || all_have())
+    let voters = view.voters();
+    let waiting = voters.iter().filter(|id| view.is_seated(**id) && has_waited(id)).count();
+    let is_hopeless =
+        waiting >= majority(voters.len()) || members(view).range(VOTER_IDS).all(has_waited);
+    is_stalemate && (pod.uptime == Uptime::None || !VOTER_IDS.contains(&id) || is_hopeless)
 }
 
 /// Whether the revision meant for `id` runs nowhere, and is failing or starting somewhere. A member

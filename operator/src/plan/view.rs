@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use consort_admin::{Membership, Role, State, Status};
 
-use super::{FaultKind, Observed, Origin, Plan, Reason, Record, Removal, Step, Wanted};
+use super::{FaultKind, Observed, Origin, Plan, Reason, Record, Removal, Step, Uptime, Wanted};
 use crate::api::names::VOTER_IDS;
 
 pub struct View<'a> {
@@ -142,7 +142,11 @@ impl<'a> View<'a> {
     /// It runs, and has been without a leader for longer than any election takes.
     pub(super) fn is_deadlocked(&self, id: u8) -> bool {
         self.seen.answers.contains_key(&id)
-            && self.seen.pods.get(&id).is_some_and(|pod| pod.long_unready)
+            && self
+                .seen
+                .pods
+                .get(&id)
+                .is_some_and(|pod| pod.long_unready && pod.uptime == Uptime::Long)
     }
 
     /// Whether the ensemble can do without the member and its data. One that may be serving goes
