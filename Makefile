@@ -30,7 +30,7 @@ generate: tools ## Rewrite the CRD, its reference and the plain manifests
 
 # The driver is a debug build: a release build aborts on a panic, and would leave servers running.
 bench: tools ## Measure Consort beside ZooKeeper; ARGS=--help lists the options
-	$(CARGO) build --release
+	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/scripts/rustc-static $(CARGO) build --release
 	$(CARGO) run --quiet -p consort-bench -- $(ARGS)
 
 image: ## Write target/consort-image.tar, tagged localhost/consort:dev

@@ -15,6 +15,13 @@ use crate::targets::{FREEZE, KILL, SIZE, STOP, WORKLOADS, Workload};
 
 /// Lets a server finish what the last step left it to do.
 const SETTLING: Duration = Duration::from_millis(500);
+/// Deleting the last table's gigabytes stalls the disk for a while after it returns.
+const REST: Duration = Duration::from_secs(10);
+
+fn let_the_disk_rest() {
+    rustix::fs::sync();
+    sleep(REST);
+}
 
 /// Both ensembles stay up and take turns at each workload, so that a slow minute hurts both.
 pub fn throughput(options: &Options) -> Result<Vec<Throughput>> {
@@ -68,6 +75,7 @@ pub fn size(options: &Options) -> Result<Vec<Size>> {
     let mut rows = SIZE.map(|limit| Size { limit, samples: Series::default() });
     for round in 1..=options.size_rounds {
         for &server in &options.servers {
+            let_the_disk_rest();
             let mut ensemble = options.start(server);
             let idle = largest_resident_mb(&ensemble);
             let fill = options.fill(&ensemble)?;
@@ -104,6 +112,9 @@ pub fn failover(options: &Options) -> Result<Vec<Failover>> {
         [(KILL, Member::kill), (STOP, |leader| _ = leader.stop()), (FREEZE, Member::pause)];
     let mut rows = Vec::new();
     for (limit, fault) in faults.into_iter().filter(|(l, _)| options.wants("failover", l.name)) {
+        if rows.is_empty() {
+            let_the_disk_rest();
+        }
         let mut row = Failover { limit, pause_ms: Series::default(), dropped: Series::default() };
         for &server in &options.servers {
             let mut ensemble = options.start(server);

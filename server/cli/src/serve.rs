@@ -14,9 +14,6 @@ use tracing_subscriber::EnvFilter;
 use crate::exit::failure;
 use crate::output;
 
-/// More threads would only queue for the tree.
-const MAX_CLIENT_THREADS: usize = 8;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// ZooKeeper's configuration file
@@ -95,10 +92,8 @@ pub fn block_on(members: impl Future<Output = anyhow::Result<()>>) -> anyhow::Re
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 
-    // One core is left for consensus and the disk.
-    let threads = (std::thread::available_parallelism()?.get() - 1).clamp(1, MAX_CLIENT_THREADS);
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    let runtime = builder.worker_threads(threads).thread_name("clients").enable_all().build()?;
+    let runtime = builder.thread_name("clients").enable_all().build()?;
     let outcome = runtime.block_on(members);
     runtime.shutdown_background();
     outcome

@@ -137,9 +137,15 @@ impl Subtree {
     /// Deletes every node, children first and up to `batch` in one multi.
     pub async fn delete(&self, client: &Client, batch: usize) -> Result<()> {
         let progress = progress_bar("deleting", self.nodes.len());
-        let longest = self.nodes.iter().map(|node| node.path.len()).max().unwrap_or(0);
-        let fitting = MULTI_BYTES / (client.path().len() + longest + ENTRY_OVERHEAD);
-        for nodes in self.nodes.rchunks(batch.min(fitting).max(1)) {
+        let mut rest = &self.nodes[..];
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fitting = rest.iter().rev().take(batch).take_while(|node| {
+                bytes += client.path().len() + node.path.len() + ENTRY_OVERHEAD;
+                bytes <= MULTI_BYTES
+            });
+            let nodes;
+            (rest, nodes) = rest.split_at(rest.len() - fitting.count().max(1));
             let mut multi = client.new_multi_writer();
             nodes.iter().rev().try_for_each(|node| multi.add_delete(&node.path, None))?;
             match multi.commit().await {

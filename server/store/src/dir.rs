@@ -191,6 +191,11 @@ impl OpenFile {
         self.file.sync().map_err(failed("sync the file", &self.path))
     }
 
+    /// Frees the file's pages for the next writes, which would otherwise each take new ones.
+    pub fn uncache(&self) {
+        self.file.uncache();
+    }
+
     pub fn damaged(&self, cause: impl Into<String>) -> Error {
         Error::damaged(&self.path, cause)
     }

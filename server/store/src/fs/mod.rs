@@ -35,6 +35,8 @@ pub trait File: Send + Sync {
     /// Makes the contents and the size durable.
     fn sync(&self) -> io::Result<()>;
     fn size(&self) -> io::Result<u64>;
+    /// Advises that what has been synced need not stay in memory.
+    fn uncache(&self) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -145,6 +145,10 @@ impl Log {
         if self.active.end > FIRST_SECTOR
             && offset_of(self.active.end) >= self.options.segment_bytes
         {
+            // The segment just filled stays cached, for followers that lag.
+            if let Some(older) = self.closed.last() {
+                self.dir.open(Name::Segment(older.number))?.uncache();
+            }
             let spare = self.spares.take();
             self.replace_segments(self.closed.len() + 1, self.durable, spare)?;
         }
@@ -197,13 +201,15 @@ impl Log {
         Ok(())
     }
 
-    /// Gives up the segments that hold nothing after `keep_after`.
+    /// Gives up the segments that hold nothing after `keep_after`. With room, it keeps their files.
     pub fn purge(&mut self, keep_after: u64, has_room: bool, garbage: &mut Garbage) {
-        self.spares.trim(has_room, &self.dir, garbage);
         let spent = self.segments().skip(1).take_while(|next| next.base <= keep_after).count();
-        for segment in self.closed.drain(..spent) {
-            self.spares.offer(segment, self.options.segment_bytes, &self.dir, garbage);
-        }
+        let spent = Vec::from_iter(self.closed.drain(..spent));
+        let unwanted = match has_room {
+            true => self.spares.restock(spent, self.options.segment_bytes),
+            false => [self.spares.take_all(), spent].concat(),
+        };
+        unwanted.iter().for_each(|segment| garbage.add(&self.dir, Name::Segment(segment.number)));
     }
 
     /// Fails unless `zxid` is the base or a record's.

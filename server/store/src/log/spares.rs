@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 
 use super::segment::{Segment, offset_of};
-use crate::dir::{Dir, Garbage, Name};
 
 /// The log needs a few more files between some purges than between others.
 const SLACK: usize = 2;
@@ -21,19 +20,18 @@ impl Spares {
         self.0.pop_front()
     }
 
-    /// Keeps `spent` if it is about the size that a segment will need.
-    pub fn offer(&mut self, spent: Segment, segment_bytes: u64, dir: &Dir, garbage: &mut Garbage) {
-        if (segment_bytes..2 * segment_bytes).contains(&offset_of(spent.end)) {
-            self.0.push_back(spent);
-        } else {
-            garbage.add(dir, Name::Segment(spent.number));
-        }
+    /// Adds those of `spent` that are about the size that a segment will need, and gives back all
+    /// that are to be deleted. Spares that went unused go one at a time, as their load may return.
+    pub fn restock(&mut self, spent: Vec<Segment>, segment_bytes: u64) -> Vec<Segment> {
+        let surplus = usize::from(self.0.len() > SLACK);
+        let fits = |it: &Segment| (segment_bytes..2 * segment_bytes).contains(&offset_of(it.end));
+        let (fitting, mut unwanted): (Vec<_>, Vec<_>) = spent.into_iter().partition(fits);
+        unwanted.extend(self.0.drain(..surplus));
+        self.0.extend(fitting);
+        unwanted
     }
 
-    /// Gives up those that went unused since the last purge. While the disk has room they go one at
-    /// a time, as the load that needed them may return.
-    pub fn trim(&mut self, has_room: bool, dir: &Dir, garbage: &mut Garbage) {
-        let surplus = if has_room { usize::from(self.0.len() > SLACK) } else { self.0.len() };
-        self.0.drain(..surplus).for_each(|spare| garbage.add(dir, Name::Segment(spare.number)));
+    pub fn take_all(&mut self) -> Vec<Segment> {
+        self.0.drain(..).collect()
     }
 }

@@ -38,6 +38,7 @@ impl Unfinished {
         self.info.bytes += bytes.len() as u64;
         if self.info.bytes - self.synced_bytes >= self.sync_step {
             self.sync()?;
+            self.file.uncache();
         }
         Ok(())
     }

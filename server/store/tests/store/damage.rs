@@ -24,8 +24,7 @@ fn purged_disk() -> (MemDisk, Vec<u64>) {
     flush_each(&mut store, history.clone());
     snapshot(&mut store, &history[..10]).unwrap();
     snapshot(&mut store, &history[..20]).unwrap();
-    store.purge(None).delete().unwrap();
-    // Short of room, it gives up the files that it kept for reuse, and with them the log's start.
+    // With room it would keep the files for reuse, and with them the log's start.
     disk.set_capacity(Some(0));
     store.purge(None).delete().unwrap();
     disk.set_capacity(None);
