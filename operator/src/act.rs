@@ -69,14 +69,18 @@ impl Actor<'_> {
             Step::Record(record) => vec![self.record(record)],
             Step::Budget(Some(least)) => ensure(&objects.budgets, [blueprint.budget(*least)]),
             Step::Budget(None) => delete(named(&objects.budgets, &names.of(part::VOTERS))?),
-            Step::Scale(scales) => Vec::from_iter(scales.iter().map(|&(set, n)| {
-                match existing(set) {
+            Step::Scale(scales) => {
+                // Changes nothing, but fails if the budget that allowed for these pods has changed.
+                let budget = named(&objects.budgets, &names.of(part::VOTERS));
+                let check = budget.map(|read| Write::to(Verb::Patch, read).unless_changed(read));
+                let scale = |&(set, n): &(Set, u8)| match existing(set) {
                     Some(read) => Write::to(Verb::Patch, read)
                         .unless_changed(read)
                         .with(&["spec", "replicas"], n),
                     None => create(blueprint.stateful_set(set, n)),
-                }
-            })),
+                };
+                check.into_iter().chain(scales.iter().map(scale)).collect()
+            }
             Step::Update(set) => vec![self.update(*set, json!(existing(*set)?))],
             Step::Remove(set) => delete(existing(*set)?),
             Step::Guarded { step, .. } => self.writes(step)?,

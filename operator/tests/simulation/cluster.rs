@@ -228,6 +228,7 @@ impl Cluster {
                 self.record = Some(serde_json::from_str(&stored).unwrap());
             }
             Step::Budget(budget) if self.budget == seen.budget => self.budget = *budget,
+            Step::Scale(_) if seen.budget.is_some() && self.budget != seen.budget => {}
             Step::Scale(scales) => {
                 for &(set, replicas) in scales {
                     if self.sets.get(&set) != seen.sets.get(&set) {
