@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::io::poll_read_buf;
 
 use crate::net::Outgoing;
@@ -18,6 +18,8 @@ use crate::{Handle, words};
 
 const FIRST_BYTES_LIMIT: Duration = Duration::from_secs(10);
 const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
+/// Between slices of a departed connection's watches, so that writes get their turn.
+const FORGETTING_PAUSE: Duration = Duration::from_millis(1);
 const SMALLEST_READ: usize = 1 << 10;
 const LARGEST_READ: usize = 64 << 10;
 /// A buffer that has grown past this is given back once it is empty.
@@ -49,7 +51,7 @@ where
         Err(error) => tracing::debug!(from = %connection.address, "a client went away: {error}"),
     }
     while !member.service().disconnect(&connection) {
-        tokio::task::yield_now().await;
+        sleep(FORGETTING_PAUSE).await;
     }
 }
 
