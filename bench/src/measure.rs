@@ -18,7 +18,7 @@ const SETTLING: Duration = Duration::from_millis(500);
 /// Deleting the last table's gigabytes stalls the disk for a while after it returns.
 const REST: Duration = Duration::from_secs(10);
 
-fn let_the_disk_rest() {
+pub fn let_the_disk_rest() {
     rustix::fs::sync();
     sleep(REST);
 }

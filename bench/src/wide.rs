@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::Options;
 use crate::lab::{Load, Server};
-use crate::measure::largest_resident_mb;
+use crate::measure::{largest_resident_mb, let_the_disk_rest};
 use crate::results::Wide;
 use crate::session::{Opening, Session};
 use crate::tables::number;
@@ -38,6 +38,9 @@ pub fn measure(options: &Options, rows: &mut Vec<Wide>) -> Result<()> {
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let is_wanted = |name| options.rows.iter().any(|row| row == "wide" || row == name);
     for (name, label, method) in INPUTS.into_iter().filter(|(name, ..)| is_wanted(*name)) {
+        if rows.is_empty() {
+            let_the_disk_rest();
+        }
         let figures = method(options).context(label)?;
         eprintln!("{name}: {}", figures.join("; "));
         rows.push(Wide { label, figures });
