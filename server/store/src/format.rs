@@ -66,10 +66,11 @@ pub(crate) fn read_header(file: &OpenFile, format: Format) -> Result<Vec<u8>> {
     Ok(checked[4..].to_vec())
 }
 
-/// Reads a header whose fields are `N` numbers. Those that an earlier version lacks are 0.
+/// Reads a header whose fields are `N` numbers. Each version adds one, which is 0 in those before.
 pub(crate) fn read_numbers<const N: usize>(file: &OpenFile, format: Format) -> Result<[u64; N]> {
     let fields = read_header(file, format)?;
-    if fields.len() > 8 * N {
+    let mut counts = N + 1 - format.version as usize..=N;
+    if !counts.any(|count| fields.len() == 8 * count) {
         return Err(bad_header(file));
     }
     let mut fields = &fields[..];
