@@ -12,7 +12,7 @@ use crate::exit::{self, failure};
 
 /// As many as ZooKeeper takes before it throttles.
 pub const IN_FLIGHT: usize = 1000;
-/// Well within any `jute.maxbuffer`.
+/// A sixteenth of the default `jute.maxbuffer`.
 const MULTI_BYTES: usize = 64 << 10;
 /// What a delete takes in a multi, beside its path.
 const ENTRY_OVERHEAD: usize = 17;
