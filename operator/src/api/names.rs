@@ -44,6 +44,8 @@ pub mod file {
     pub const CERTIFICATE: &str = "tls.crt";
     pub const KEY: &str = "tls.key";
     pub const ROOTS: &str = "ca.crt";
+    /// The key and then its certificate, as ZooKeeper's Java client takes both from one file.
+    pub const KEY_STORE: &str = "keystore.pem";
     pub const SERVERS: &str = "servers.cfg";
 }
 

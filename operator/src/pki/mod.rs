@@ -222,7 +222,11 @@ impl Renewal<'_> {
     fn store(&mut self, part: &'static str, identity: Identity, roots: Option<&Roots>) {
         let Identity { certificate, key } = identity;
         self.outcome.expiry = self.outcome.expiry.into_iter().chain([certificate.expires]).min();
-        let mut files = BTreeMap::from([(file::CERTIFICATE, certificate.pem), (file::KEY, key)]);
+        let mut files = BTreeMap::new();
+        if part == part::CLIENT_TLS {
+            files.insert(file::KEY_STORE, format!("{key}{}", certificate.pem));
+        }
+        files.extend([(file::CERTIFICATE, certificate.pem), (file::KEY, key)]);
         files.extend(roots.map(|roots| (file::ROOTS, bundle(roots))));
         self.outcome.secrets.insert(part, files);
     }

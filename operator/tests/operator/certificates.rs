@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use consort_admin::Status;
 use consort_operator::observe::members::Answers;
@@ -156,4 +157,37 @@ fn clients_get_a_new_root_well_before_the_server_depends_on_it() {
         issuers.insert(leaf.issuer);
     }
     assert!(issuers.len() >= 3);
+}
+
+fn client_file(snapshot: &Snapshot, file: &str) -> String {
+    let secret = named(&snapshot.objects.secrets, "zk-client-tls").unwrap();
+    String::from_utf8(secret.data.as_ref().unwrap()[file].0.clone()).unwrap()
+}
+
+#[test]
+fn the_key_store_for_java_holds_the_current_key_and_certificate_through_renewals() {
+    let mut snapshot = kept_up(json!({"tls": {}, "certificates": {"lifetime": "6h"}}));
+    let mut key_stores = BTreeSet::new();
+    for _ in 0..3 {
+        let key_store = client_file(&snapshot, "keystore.pem");
+        let parts = client_file(&snapshot, "tls.key") + &client_file(&snapshot, "tls.crt");
+        assert_eq!(key_store, parts);
+        // ZooKeeper reads only PKCS #8 keys, which have this header.
+        assert!(key_store.starts_with("-----BEGIN PRIVATE KEY-----\n"));
+        key_stores.insert(key_store);
+        snapshot.now += SignedDuration::from_hours(5);
+        keep_up(&mut snapshot, &Answers::new());
+    }
+    assert_eq!(key_stores.len(), 3);
+}
+
+#[test]
+fn a_client_secret_that_lacks_the_key_store_gains_it_and_keeps_its_key() {
+    let mut snapshot = kept_up(json!({"tls": {}}));
+    let key_store = client_file(&snapshot, "keystore.pem");
+    for secret in &mut snapshot.objects.secrets {
+        Arc::make_mut(secret).data.as_mut().unwrap().remove("keystore.pem");
+    }
+    assert_eq!(keep_up(&mut snapshot, &Answers::new()), 1);
+    assert_eq!(client_file(&snapshot, "keystore.pem"), key_store);
 }
