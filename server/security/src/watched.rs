@@ -10,7 +10,7 @@ use consort_config::{Error, Secret, SecretSource, read_text};
 use parking_lot::Mutex;
 
 /// Files are looked at only when the value is wanted, and no more often than this.
-const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+pub(crate) const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct Watched<T> {
     paths: Vec<PathBuf>,

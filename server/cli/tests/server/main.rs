@@ -12,4 +12,5 @@ mod peers;
 mod startup;
 mod support;
 mod tls;
+mod trust;
 mod words;

@@ -75,6 +75,22 @@ pub(super) fn anchors(certificates: &[Certificate]) -> Result<X509StoreBuilder, 
     Ok(store)
 }
 
+/// Whether the first of `chain` leads through the rest to one of `roots`. Dates are left out of it,
+/// as a connection outlasts the certificate that opened it.
+pub(super) fn chains_to(chain: &[Certificate], roots: &[Certificate]) -> bool {
+    let Some((leaf, issuers)) = chain.split_first() else { return false };
+    let verify = || {
+        let mut store = anchors(roots)?;
+        store.set_flags(X509VerifyFlags::NO_CHECK_TIME)?;
+        let mut untrusted = Stack::new()?;
+        for issuer in issuers {
+            untrusted.push(issuer.0.clone())?;
+        }
+        X509StoreContext::new()?.init(&store.build(), &leaf.0, &untrusted, |c| c.verify_cert())
+    };
+    verify().unwrap_or(false)
+}
+
 fn attribute(attribute: &AttributeTypeAndValue) -> Option<String> {
     let oid = attribute.attr_type().to_id_string();
     let keyword = match oid.as_str() {

@@ -3,10 +3,12 @@
 mod certificate;
 mod jks;
 mod store;
+mod stream;
+mod trust;
 
-use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::{io, thread};
 
 use consort_config::{self as config, ClientAuth, Error, TlsVersion};
 use openssl::error::ErrorStack;
@@ -16,12 +18,14 @@ use openssl::ssl::{
 };
 use openssl::x509::X509VerifyResult;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_openssl::SslStream;
 
 pub use certificate::Certificate;
-pub use tokio_openssl::SslStream as TlsStream;
+pub use stream::TlsStream;
 
-use crate::watched::{Watched, secret_path};
+use crate::watched::{CHECK_INTERVAL, Watched, secret_path};
 use store::Identity;
+use trust::{Connections, Roots};
 
 /// For TLS 1.2: forward secrecy and authenticated encryption only.
 const DEFAULT_CIPHERS: &str = "ECDHE+AESGCM:ECDHE+CHACHA20";
@@ -29,14 +33,21 @@ const DEFAULT_CIPHERS: &str = "ECDHE+AESGCM:ECDHE+CHACHA20";
 /// One key store and trust store, from which to accept and make connections. Clones are cheap.
 ///
 /// A handshake verifies the other side's chain, but no name: ask its [`Certificate`] for that.
-/// It has no deadline of its own.
+/// It has no deadline of its own. A connection fails once the trust store drops the root of that
+/// chain.
 #[derive(Clone, Debug)]
-pub struct Tls(Arc<Watched<Loaded>>);
+pub struct Tls(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    files: Watched<Loaded>,
+    connections: Connections,
+}
 
 struct Loaded {
     context: SslContext,
     expiry: Option<i64>,
-    trusted_roots: Vec<String>,
+    roots: Roots,
 }
 
 impl Tls {
@@ -47,8 +58,17 @@ impl Tls {
             .flat_map(|store| [Some(&*store.path), store.password.as_ref().and_then(secret_path)])
             .chain([settings.key_file.as_deref()]);
         let paths = paths.flatten().map(Into::into).collect();
-        let settings = settings.clone();
-        Ok(Self(Arc::new(Watched::new(paths, move || load(&settings))?)))
+        let own_settings = settings.clone();
+        let files = Watched::new(paths, move || load(&own_settings))?;
+        let shared = Arc::new(Shared { files, connections: Connections::default() });
+        if let Some(trust_store) = &settings.trust_store {
+            let shared = Arc::downgrade(&shared);
+            let thread = thread::Builder::new().name("trust".into());
+            thread.spawn(move || review_connections(&shared)).map_err(|error| {
+                Error::file(&trust_store.path, format!("cannot be watched: {error}"))
+            })?;
+        }
+        Ok(Self(shared))
     }
 
     /// The server's side of a handshake. Only a client port that does not demand a certificate
@@ -57,9 +77,10 @@ impl Tls {
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
-        let mut stream = self.wrap(stream)?;
+        let (mut stream, roots) = self.wrap(stream)?;
         let outcome = Pin::new(&mut stream).accept().await;
-        finish(stream, outcome)
+        outcome.map_err(|error| refusal(&stream, error))?;
+        Ok(self.establish(stream, roots))
     }
 
     /// The client's side of a handshake.
@@ -67,44 +88,65 @@ impl Tls {
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
-        let mut stream = self.wrap(stream)?;
+        let (mut stream, roots) = self.wrap(stream)?;
         let outcome = Pin::new(&mut stream).connect().await;
-        finish(stream, outcome)
+        outcome.map_err(|error| refusal(&stream, error))?;
+        Ok(self.establish(stream, roots))
     }
 
     /// When the certificate that we present expires, in seconds since 1970.
     pub fn expiry(&self) -> Option<i64> {
-        self.0.get().expiry
+        self.0.files.get().expiry
     }
 
     /// The SHA-256, in hexadecimal, of the DER of each certificate in the trust store.
     pub fn trusted_roots(&self) -> Vec<String> {
-        self.0.get().trusted_roots.clone()
+        self.0.files.get().roots.iter().filter_map(Certificate::fingerprint).collect()
     }
 
-    fn wrap<S: AsyncRead + AsyncWrite>(&self, stream: S) -> Result<TlsStream<S>, ErrorStack> {
-        TlsStream::new(Ssl::new(&self.0.get().context)?, stream)
+    /// Also gives the roots that the handshake will go by.
+    fn wrap<S: AsyncRead + AsyncWrite>(
+        &self,
+        stream: S,
+    ) -> Result<(SslStream<S>, Roots), ErrorStack> {
+        let loaded = self.0.files.get();
+        Ok((SslStream::new(Ssl::new(&loaded.context)?, stream)?, Arc::clone(&loaded.roots)))
+    }
+
+    fn establish<S>(
+        &self,
+        stream: SslStream<S>,
+        roots: Roots,
+    ) -> (TlsStream<S>, Option<Certificate>) {
+        let certificate = stream.ssl().peer_certificate().map(Certificate);
+        let trust = stream.ssl().verified_chain().map(|chain| {
+            let chain = chain.iter().map(|link| Certificate(link.to_owned())).collect();
+            self.0.connections.add(chain, roots)
+        });
+        (TlsStream::new(stream, trust), certificate)
     }
 }
 
-fn finish<S>(
-    stream: TlsStream<S>,
-    outcome: Result<(), ssl::Error>,
-) -> io::Result<(TlsStream<S>, Option<Certificate>)> {
-    let verdict = stream.ssl().verify_result();
-    match outcome {
-        Ok(()) => {
-            let certificate = stream.ssl().peer_certificate().map(Certificate);
-            Ok((stream, certificate))
-        }
-        Err(_) if verdict != X509VerifyResult::OK => {
-            Err(io::Error::other(format!("its certificate was refused: {verdict}")))
-        }
-        Err(error) => Err(error.into_io_error().unwrap_or_else(|error| {
-            let cause = error.ssl_error().map_or_else(|| error.to_string(), reason);
-            io::Error::other(format!("the TLS handshake failed: {cause}"))
-        })),
+/// Runs until the last clone of the [`Tls`] has gone. With only idle connections, nothing else
+/// would look at the files.
+fn review_connections(shared: &Weak<Shared>) {
+    loop {
+        thread::sleep(CHECK_INTERVAL);
+        let Some(shared) = shared.upgrade() else { return };
+        shared.connections.review(|| Arc::clone(&shared.files.get().roots));
     }
+}
+
+/// Why a handshake failed.
+fn refusal<S>(stream: &SslStream<S>, error: ssl::Error) -> io::Error {
+    let verdict = stream.ssl().verify_result();
+    if verdict != X509VerifyResult::OK {
+        return io::Error::other(format!("its certificate was refused: {verdict}"));
+    }
+    error.into_io_error().unwrap_or_else(|error| {
+        let cause = error.ssl_error().map_or_else(|| error.to_string(), reason);
+        io::Error::other(format!("the TLS handshake failed: {cause}"))
+    })
 }
 
 /// OpenSSL's cause, without its source files and codes.
@@ -121,11 +163,7 @@ fn load(settings: &config::Tls) -> Result<Loaded, Error> {
     if !settings.cipher_suites.is_empty() {
         restrict_ciphers(&mut builder, settings)?;
     }
-    Ok(Loaded {
-        context: builder.build(),
-        expiry: identity.leaf.expiry(),
-        trusted_roots: roots.iter().filter_map(Certificate::fingerprint).collect(),
-    })
+    Ok(Loaded { context: builder.build(), expiry: identity.leaf.expiry(), roots: roots.into() })
 }
 
 fn context(

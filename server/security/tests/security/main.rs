@@ -4,6 +4,7 @@ mod handshakes;
 mod jaas;
 mod sasl;
 mod stores;
+mod trust;
 mod users;
 
 use std::io;
