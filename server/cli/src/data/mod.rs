@@ -4,6 +4,7 @@ mod backup;
 mod diff;
 mod import;
 mod seed;
+mod set_aside;
 mod transfer;
 
 use anyhow::Result;
@@ -26,6 +27,8 @@ pub enum Command {
     Diff(diff::Args),
     /// Make a stopped member the seed of a new ensemble, once its majority is lost for good
     Recover(seed::Recover),
+    /// Empty a stopped member's directories, keeping its files in a subdirectory
+    SetAside(set_aside::Args),
 }
 
 impl Command {
@@ -36,6 +39,7 @@ impl Command {
             Self::Import(args) => blocking(move || args.run(format)).await,
             Self::Diff(args) => args.run(connection, format).await,
             Self::Recover(args) => blocking(move || args.run(format)).await,
+            Self::SetAside(args) => blocking(move || args.run(format)).await,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Backups of a running member, and seeds made from a backup or from a stopped member's data.
 
 mod seed;
+mod set_aside;
 
 use std::io;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 pub use self::seed::{Directories, Seed, SeedError, Survivor};
+pub use self::set_aside::SetAsideError;
 use crate::Handle;
 use crate::replica::Image;
 

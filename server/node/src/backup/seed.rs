@@ -10,6 +10,7 @@ use consort_store::{ErrorKind, Options, RealFs};
 use consort_tree::{Changes, Counts, Stamp, Tree};
 use consort_zab::{Identity, Membership, Phase, Zxid};
 
+use super::set_aside::SET_ASIDE;
 use crate::Fatal;
 use crate::durable::{Place, Salvaged, Seedbed};
 use crate::replica::Image;
@@ -72,7 +73,9 @@ impl Directories<'_> {
                 let leads_to_other = [self.data, self.log].map(|d| d.starts_with(dir.join(&name)));
                 if consort_store::is_store_file(&name) {
                     has_run = true;
-                } else if !matches!(&*name, "myid" | "lost+found") && leads_to_other == [false; 2] {
+                } else if !matches!(&*name, "myid" | "lost+found" | SET_ASIDE)
+                    && leads_to_other == [false; 2]
+                {
                     return Err(SeedError::NotEmpty { dir: dir.to_owned(), what: name });
                 }
             }

@@ -7,6 +7,7 @@ mod migration;
 mod recovery;
 mod restore;
 mod s3;
+mod set_aside;
 
 use std::collections::BTreeMap;
 use std::fs;
