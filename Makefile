@@ -3,7 +3,7 @@ export CARGO
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help bench generate test tools lint test-cargo test-e2e measure-e2e image demo demo-down
+.PHONY: help bench fuzz generate test tools lint test-cargo test-e2e measure-e2e image demo demo-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,6 +24,9 @@ test-e2e: tools ## Run the scenarios on a private Kubernetes
 
 measure-e2e: tools ## Measure the operator there
 	e2e/run --measure
+
+fuzz: ## Fuzz each parser for ten minutes; needs cargo-fuzz
+	fuzz/run
 
 generate: tools ## Rewrite the CRD, its reference and the plain manifests
 	CONSORT_GENERATE=1 scripts/with-tools $(CARGO) test -p consort-operator --test operator generated

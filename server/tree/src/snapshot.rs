@@ -29,6 +29,8 @@ pub enum SnapshotError {
     Version(i32),
     #[error("the snapshot is damaged: {0}")]
     Damaged(&'static str),
+    #[error("the snapshot is damaged: its contents have digest {found:#x}, not {recorded:#x}")]
+    WrongDigest { recorded: u64, found: u64 },
 }
 
 impl From<Malformed> for SnapshotError {
@@ -108,7 +110,9 @@ impl Tree {
         (0..sessions).try_for_each(|_| blocks.record(|r| loader.session(r)))?;
         (0..nodes).try_for_each(|_| blocks.record(|r| loader.node(r)))?;
         let tree = loader.finish().ok_or(SnapshotError::Damaged("a system node is missing"))?;
-        require(tree.digest() == digest, "its contents do not match its digest")?;
+        if tree.digest() != digest {
+            return Err(SnapshotError::WrongDigest { recorded: digest, found: tree.digest() });
+        }
         Ok(tree)
     }
 }
