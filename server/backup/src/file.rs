@@ -18,7 +18,7 @@ use foldhash::HashMap;
 use crate::jute::{ReadJute, describe, invalid};
 use crate::znode::{read_acl, read_stat, write_acl, write_stat};
 
-pub(crate) const MAGIC: &[u8; 8] = b"CNSRTBAK";
+const MAGIC: &[u8; 8] = b"CNSRTBAK";
 const VERSION: i32 = 1;
 /// The CRC-32C of any bytes followed by their own, little-endian.
 const CRC_RESIDUE: u32 = 0x4867_4bc7;
@@ -65,6 +65,11 @@ impl Header {
     pub fn now(ensemble: u64, zxid: u64) -> Self {
         let elapsed = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self { ensemble, zxid, taken_at: elapsed.as_millis() as i64 }
+    }
+
+    /// Whether it was made from Apache ZooKeeper's files, which name no ensemble.
+    pub fn is_import(&self) -> bool {
+        self.ensemble == 0
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use tempfile::NamedTempFile;
 
-use super::{Folder, Upload};
-use crate::file::MAGIC;
+use super::{Folder, Listed, Upload};
 
 const UNFINISHED: &str = ".consort-unfinished-";
 /// An unfinished file that has not grown for this long was left by a process that was killed.
@@ -20,20 +19,9 @@ impl Directory {
         Self(if path.is_empty() { "." } else { path }.into())
     }
 
-    /// A slip of the hand may replace an earlier backup, but nothing else.
-    fn may_replace(&self, name: &str) -> io::Result<bool> {
-        let path = self.0.join(name);
-        let Ok(metadata) = fs::metadata(&path) else { return Ok(true) };
-        if !metadata.is_file() {
-            return Ok(false);
-        }
-        let mut start = Vec::new();
-        File::open(path)?.take(MAGIC.len() as u64).read_to_end(&mut start)?;
-        Ok(MAGIC.starts_with(&start))
-    }
-
     fn remove_abandoned(&self) -> io::Result<()> {
-        for name in self.list()?.iter().filter(|name| name.starts_with(UNFINISHED)) {
+        for Listed { name, .. } in self.list()?.iter().filter(|it| it.name.starts_with(UNFINISHED))
+        {
             let age = fs::metadata(self.0.join(name))?.modified()?.elapsed();
             if age.is_ok_and(|age| age > ABANDONED_AFTER) {
                 self.remove(name)?;
@@ -44,10 +32,22 @@ impl Directory {
 }
 
 impl Folder for Directory {
-    fn list(&self) -> io::Result<Vec<String>> {
-        fs::read_dir(&self.0)?
-            .map(|entry| Ok(entry?.file_name().to_string_lossy().into()))
-            .collect()
+    fn list(&self) -> io::Result<Vec<Listed>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.0)? {
+            let entry = entry?;
+            match fs::metadata(entry.path()) {
+                Ok(metadata) if metadata.is_file() => {
+                    let name = entry.file_name().to_string_lossy().into();
+                    files.push(Listed { name, bytes: metadata.len() });
+                }
+                Ok(_) => {}
+                // Another backup has just renamed or pruned it.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(files)
     }
 
     fn open(&self, name: &str) -> io::Result<(Box<dyn Read>, u64)> {
@@ -56,10 +56,17 @@ impl Folder for Directory {
         Ok((Box::new(file), bytes))
     }
 
-    fn create(&self, name: &str) -> io::Result<Box<dyn Upload>> {
-        if !self.may_replace(name)? {
-            return Err(io::Error::other("it exists and is not a backup, so it was left alone"));
+    fn existing(&self, name: &str) -> io::Result<Option<Box<dyn Read>>> {
+        let path = self.0.join(name);
+        match fs::metadata(&path) {
+            Ok(metadata) if metadata.is_file() => Ok(Some(Box::new(File::open(path)?))),
+            Ok(_) => Err(io::Error::other("it exists and is not a backup, so it was left alone")),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
         }
+    }
+
+    fn create(&self, name: &str) -> io::Result<Box<dyn Upload>> {
         fs::create_dir_all(&self.0)?;
         // Another user's leftovers are no reason to go without a backup.
         self.remove_abandoned().ok();

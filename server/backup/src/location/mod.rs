@@ -2,23 +2,33 @@
 //!
 //! Every call blocks. Those on S3 must come from a Tokio runtime's blocking thread.
 
+mod catalog;
 mod local;
 mod s3;
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{self, Read, Write};
 
-use crate::Header;
+pub use self::catalog::Candidate;
+use self::catalog::header_in;
+use crate::{Header, ReadError};
 
 /// A directory, or a prefix in a bucket.
 trait Folder: Send {
-    /// The names of the files directly in it.
-    fn list(&self) -> io::Result<Vec<String>>;
+    /// The files directly in it.
+    fn list(&self) -> io::Result<Vec<Listed>>;
     /// A file's bytes and their number.
     fn open(&self, name: &str) -> io::Result<(Box<dyn Read>, u64)>;
+    /// The bytes that creating a file of this name would replace.
+    fn existing(&self, name: &str) -> io::Result<Option<Box<dyn Read>>>;
     fn create(&self, name: &str) -> io::Result<Box<dyn Upload>>;
     fn remove(&self, name: &str) -> io::Result<()>;
+}
+
+/// A file in a [`Folder`].
+struct Listed {
+    name: String,
+    bytes: u64,
 }
 
 /// A file on its way to its place. Dropping it leaves nothing there.
@@ -58,48 +68,64 @@ impl Location {
         self.name.is_none()
     }
 
-    /// Opens the file, or the newest backup in the folder, which this location then names.
-    /// Gives its bytes and their number.
-    pub fn open(&mut self) -> io::Result<(Box<dyn Read>, u64)> {
-        let none = || io::Error::other("the folder holds no consort-*.backup file");
-        let name = match self.name.clone() {
-            Some(name) => name,
-            None => self.backups()?.pop().ok_or_else(none)?,
-        };
-        self.folder.open(self.name.insert(name))
+    /// The newest backup of each ensemble that has one in the folder, oldest first.
+    pub fn candidates(&self) -> io::Result<Vec<Candidate>> {
+        catalog::candidates(&*self.folder)
+    }
+
+    /// Makes this location name one of its [`candidates`](Self::candidates).
+    pub fn choose(&mut self, candidate: &Candidate) {
+        self.name = Some(candidate.name.clone());
+    }
+
+    /// Gives the file's bytes and their number.
+    pub fn open(&self) -> io::Result<(Box<dyn Read>, u64)> {
+        self.folder.open(self.name.as_deref().ok_or(io::ErrorKind::IsADirectory)?)
     }
 
     /// Begins the file, or a new backup in the folder, which this location then names.
     pub fn create(&mut self, header: Header) -> io::Result<Box<dyn Upload>> {
-        let time = jiff::Timestamp::from_millisecond(header.taken_at).map_err(io::Error::other)?;
-        let (time, Header { zxid, ensemble, .. }) = (time.strftime(TIME_FORMAT), header);
-        let name = || format!("consort-{time}-{zxid:016x}-{ensemble:016x}.backup");
-        self.folder.create(self.name.get_or_insert_with(name))
+        let name = match &self.name {
+            Some(name) => {
+                self.check_replaceable(name, header)?;
+                name.clone()
+            }
+            None => catalog::dated_name(header)?,
+        };
+        self.folder.create(self.name.insert(name))
+    }
+
+    /// Only an earlier backup of the same ensemble may be replaced. Otherwise a slip of the hand,
+    /// or an ensemble that was made anew and is empty, could destroy the only copy of something.
+    fn check_replaceable(&self, name: &str, new: Header) -> io::Result<()> {
+        let Some(existing) = self.folder.existing(name)? else { return Ok(()) };
+        let what = match Header::read(existing) {
+            Ok(old) if old.ensemble == new.ensemble => return Ok(()),
+            Err(ReadError::Damaged(_)) => return Ok(()),
+            Err(ReadError::Source(error)) => return Err(error),
+            Ok(_) => "is a backup of another ensemble",
+            Err(ReadError::NewerFormat(_)) => "is a backup that a later release wrote",
+            Err(ReadError::NotABackup) => "is not a backup",
+        };
+        Err(io::Error::other(format!(
+            "it exists and {what}, so it was left alone. Move it away, or choose another name"
+        )))
     }
 
     /// Removes the oldest backups beside this one until `keep` remain, this one among them
     /// whatever the clocks said. Counts those removed.
     ///
     /// Another ensemble's stay: one that was made anew, empty, must not push out the real ones.
+    /// So do those that a person has named.
     pub fn prune(&self, keep: usize) -> io::Result<usize> {
-        let mut others = self.backups()?;
+        let ensemble_in = |name: &str| header_in(name).map(|header| header.ensemble);
         let own = self.name.as_deref().unwrap_or_default();
-        others.retain(|name| name != own && ensemble_in(name) == ensemble_in(own));
+        let Some(ensemble) = ensemble_in(own) else { return Ok(0) };
+        let mut others = Vec::from_iter(self.folder.list()?.into_iter().map(|file| file.name));
+        others.retain(|name| name != own && ensemble_in(name) == Some(ensemble));
+        others.sort();
         others.truncate((others.len() + 1).saturating_sub(keep));
         others.iter().try_for_each(|name| self.folder.remove(name)).map(|()| others.len())
-    }
-
-    /// The ensembles that have backups in the folder.
-    pub fn ensembles(&self) -> io::Result<BTreeSet<u64>> {
-        Ok(self.backups()?.iter().filter_map(|name| ensemble_in(name)).collect())
-    }
-
-    /// The files that [`create`](Self::create) named, oldest first.
-    fn backups(&self) -> io::Result<Vec<String>> {
-        let mut names = self.folder.list()?;
-        names.retain(|name| ensemble_in(name).is_some());
-        names.sort();
-        Ok(names)
     }
 }
 
@@ -107,14 +133,4 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}{}", self.prefix, self.name.as_deref().unwrap_or_default())
     }
-}
-
-const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
-
-/// `None` unless [`Location::create`] gave this name.
-fn ensemble_in(name: &str) -> Option<u64> {
-    let (time, rest) = name.strip_prefix("consort-")?.strip_suffix(".backup")?.split_once('-')?;
-    let (zxid, ensemble) = rest.split_once('-')?;
-    jiff::civil::DateTime::strptime(TIME_FORMAT, time).ok()?;
-    u64::from_str_radix(zxid, 16).and(u64::from_str_radix(ensemble, 16)).ok()
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::buffered::{BufReader, BufWriter};
 use object_store::path::Path;
-use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ClientConfigKey, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 use tokio_util::io::SyncIoBridge;
 
-use super::{Folder, Upload};
+use super::{Folder, Listed, Upload};
 
 /// The size of each request. S3 allows 10,000 parts, so this makes room for 80 GiB.
 const PART_BYTES: usize = 8 << 20;
@@ -57,6 +57,11 @@ impl Prefix {
         Ok(Self { bucket: Arc::new(builder.build()?), path, runtime: Handle::current() })
     }
 
+    fn reader(&self, object: &ObjectMeta) -> Box<dyn Read> {
+        let reader = BufReader::with_capacity(self.bucket.clone(), object, PART_BYTES);
+        Box::new(SyncIoBridge::new_with_handle(reader, self.runtime.clone()))
+    }
+
     fn path_of(&self, name: &str) -> io::Result<Path> {
         Path::parse(format!("{}/{name}", self.path)).map_err(io::Error::other)
     }
@@ -75,15 +80,27 @@ fn has_credentials(is_set: impl Fn(&Key) -> bool) -> bool {
 }
 
 impl Folder for Prefix {
-    fn list(&self) -> io::Result<Vec<String>> {
+    fn list(&self) -> io::Result<Vec<Listed>> {
         let listing = self.runtime.block_on(self.bucket.list_with_delimiter(Some(&self.path)))?;
-        Ok(listing.objects.iter().filter_map(|o| o.location.filename().map(Into::into)).collect())
+        let listed = |object: &ObjectMeta| {
+            Some(Listed { name: object.location.filename()?.into(), bytes: object.size })
+        };
+        Ok(listing.objects.iter().filter_map(listed).collect())
     }
 
     fn open(&self, name: &str) -> io::Result<(Box<dyn Read>, u64)> {
         let object = self.runtime.block_on(self.bucket.head(&self.path_of(name)?))?;
-        let reader = BufReader::with_capacity(self.bucket.clone(), &object, PART_BYTES);
-        Ok((Box::new(SyncIoBridge::new_with_handle(reader, self.runtime.clone())), object.size))
+        Ok((self.reader(&object), object.size))
+    }
+
+    fn existing(&self, name: &str) -> io::Result<Option<Box<dyn Read>>> {
+        use object_store::Error::{NotFound, PermissionDenied};
+        match self.runtime.block_on(self.bucket.head(&self.path_of(name)?)) {
+            Ok(object) => Ok(Some(self.reader(&object))),
+            // Credentials that can only write are common, and S3 does not tell them what exists.
+            Err(NotFound { .. } | PermissionDenied { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn Upload>> {

@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use zookeeper_client::{Client, Error as ZkError};
 
-use super::transfer::{self, Report, Tee};
+use super::transfer::{self, IfMixed, Report, Tee};
 use super::{DAMAGED, blocking};
 use crate::connection::{self, Pems};
 use crate::exit::{self, failure};
@@ -49,6 +49,7 @@ impl Args {
     pub async fn run(self, connection: &connection::Options, format: Format) -> Result<()> {
         if let Some(Verb::Verify { location }) = self.verb {
             return blocking(move || {
+                let location = transfer::find(&location, IfMixed::TakeNewest)?;
                 let report = transfer::load(&location, |_| Ok(()))?;
                 format.print(&report, || [format!("Verified {report}")])
             })

@@ -9,14 +9,14 @@ use consort_zab::Zxid;
 use indicatif::HumanCount;
 use serde_json::{Value, json};
 
-use super::transfer;
+use super::transfer::{self, IfMixed};
 use crate::exit::{self, failure};
 use crate::output::Format;
 use crate::serve::stopped;
 
 #[derive(clap::Args)]
 pub struct Restore {
-    /// A file or s3://BUCKET/KEY, or a folder for its newest backup
+    /// A file or s3://BUCKET/KEY, or a folder of one ensemble's backups for the newest
     #[arg(value_name = "FILE")]
     location: String,
     #[command(flatten)]
@@ -72,7 +72,8 @@ impl Restore {
     pub fn run(self, format: Format) -> Result<()> {
         let (target, mut tree) = (&self.target, Builder::new());
         target.directories().require_empty().map_err(refusal)?;
-        let report = transfer::load(&self.location, |z| tree.add(z).map_err(|e| e.to_string()))?;
+        let location = transfer::find(&self.location, IfMixed::Refuse)?;
+        let report = transfer::load(&location, |z| tree.add(z).map_err(|e| e.to_string()))?;
         let seed = while_showing("writing the seed", || {
             target.directories().restore(&tree.finish(), report.header, target.floor())
         })?;

@@ -4,8 +4,8 @@ use std::fmt;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use consort_backup::location::Location;
+use anyhow::{Context, Result, bail};
+use consort_backup::location::{Candidate, Location};
 use consort_backup::{Header, ReadError, Reader};
 use consort_tree::Znode;
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
@@ -32,8 +32,7 @@ pub struct Report {
 
 impl Report {
     fn new(location: &Location, header: Header, znodes: u64, bytes: u64) -> Self {
-        let time = Timestamp::from_second(header.taken_at / 1000).unwrap_or_default();
-        let (location, taken_at) = (location.to_string(), time.to_string());
+        let (location, taken_at) = (location.to_string(), time_of(header).to_string());
         Self { location, zxid: format!("{:#x}", header.zxid), znodes, bytes, taken_at, header }
     }
 }
@@ -44,6 +43,10 @@ impl fmt::Display for Report {
         let (znodes, size) = (HumanCount(self.znodes), HumanBytes(self.bytes));
         write!(f, "{location}: {znodes} znodes at zxid {zxid}, {size}, taken {taken_at}")
     }
+}
+
+fn time_of(header: Header) -> Timestamp {
+    Timestamp::from_second(header.taken_at / 1000).unwrap_or_default()
 }
 
 pub fn locate(text: &str) -> Result<Location> {
@@ -78,23 +81,55 @@ pub fn save(
     Ok(Report::new(location, header, znodes, bar.position()))
 }
 
-/// Reads a whole backup. What `visit` was given counts only if this succeeds.
-pub fn load(text: &str, visit: impl FnMut(Znode) -> Result<(), String>) -> Result<Report> {
+/// What to do with a folder that holds backups of more than one ensemble.
+#[derive(Clone, Copy)]
+pub enum IfMixed {
+    /// The newest may be of an ensemble that was made anew, and hold nothing.
+    Refuse,
+    TakeNewest,
+}
+
+/// The backup that `text` names, or the newest in the folder that it names.
+pub fn find(text: &str, if_mixed: IfMixed) -> Result<Location> {
     let mut location = locate(text)?;
-    let is_mixed = location.is_folder() && location.ensembles().is_ok_and(|all| all.len() > 1);
+    if !location.is_folder() {
+        return Ok(location);
+    }
+    let candidates = location.candidates().map_err(flatten);
+    let candidates = candidates.with_context(|| format!("cannot read {location}"))?;
+    let Some(newest) = candidates.last() else {
+        bail!("cannot read {location}: the folder holds no consort-*.backup file");
+    };
+    if candidates.len() > 1 {
+        let list = Vec::from_iter(candidates.iter().rev().map(describe)).join("\n  ");
+        let message = format!(
+            "{location} holds backups of several ensembles, so a restore needs the name of one \
+             file in it. The newest of each:\n  {list}"
+        );
+        match if_mixed {
+            IfMixed::Refuse => bail!(failure(exit::USAGE, message)),
+            IfMixed::TakeNewest => output::note(format!("warning: {message}")),
+        }
+    }
+    location.choose(newest);
+    Ok(location)
+}
+
+fn describe(Candidate { name, header, bytes }: &Candidate) -> String {
+    let name = output::one_line(name.as_bytes());
+    let made = if header.is_import() { "imported" } else { "taken" };
+    format!("{name} ({}, {made} {})", HumanBytes(*bytes), time_of(*header))
+}
+
+/// Reads a whole backup. What `visit` was given counts only if this succeeds.
+pub fn load(location: &Location, visit: impl FnMut(Znode) -> Result<(), String>) -> Result<Report> {
     let opened = location.open().map_err(flatten);
     let (source, bytes) = opened.with_context(|| format!("cannot read {location}"))?;
-    if is_mixed {
-        output::note(format!(
-            "warning: {text} holds backups of several ensembles, whose names end differently. \
-             Taking the newest of all, {location}"
-        ));
-    }
     let bar = progress("reading {wide_bar} {bytes}/{total_bytes}");
     bar.set_length(bytes);
     let report = Reader::new(bar.wrap_read(source)).and_then(|reader| {
         let header = reader.header();
-        Ok(Report::new(&location, header, reader.visit(visit)?, bar.position()))
+        Ok(Report::new(location, header, reader.visit(visit)?, bar.position()))
     });
     report.map_err(|error| match error {
         ReadError::Source(error) => flatten(error).context(format!("cannot read {location}")),

@@ -171,3 +171,17 @@ fn an_ensemble_made_anew_does_not_push_out_the_old_ones_backups() {
     assert!(contents(&folder).len() == 2 && fs::exists(real.as_str().unwrap()).unwrap());
     cli.spawn(&format!("backup verify {folder}")).await_output("several ensembles");
 }
+
+#[test]
+fn an_ensemble_made_anew_does_not_overwrite_the_old_ones_backup() {
+    let mut ensemble = consorts().start();
+    let (cli, file) = (Cli::of(&ensemble), scratch(&ensemble, "backup"));
+    let line = format!("backup --out {file} {SUPER}");
+    cli.ok(&line);
+    cli.ok("create /precious");
+    assert_eq!(cli.json(&line)["znodes"], 4, "an ensemble may replace its own backup");
+    ensemble[1].wipe();
+    ensemble.start();
+    cli.fails(&line, 1, "is a backup of another ensemble");
+    assert_eq!(cli.json(&format!("backup verify {file}"))["znodes"], 4);
+}

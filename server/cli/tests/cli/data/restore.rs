@@ -112,3 +112,37 @@ fn a_seed_may_have_a_log_directory_of_its_own() {
     let plan = consorts().config(format!("dataLogDir={log_dir}"));
     Cli::of(&restored(plan, &format!("{} --log-dir {log_dir}", back_up(&old)))).ok("stat /kept");
 }
+
+#[test]
+fn a_folder_of_several_ensembles_backups_is_refused_with_a_list_of_them() {
+    let mut old = consorts().start();
+    let (cli, folder) = (Cli::of(&old), scratch(&old, "backups/"));
+    let back_up = || cli.json(&format!("backup --out {folder} {SUPER}"));
+    back_up();
+    cli.ok("create /precious");
+    let real = back_up();
+    old[1].wipe();
+    old.start();
+    let empty = back_up();
+
+    let target = old.dir().join("target");
+    let restore = restore_line(&folder, &target);
+    let facts = |report: &serde_json::Value| {
+        format!("({} B, taken {})", report["bytes"], report["takenAt"].as_str().unwrap())
+    };
+    for report in [&real, &empty] {
+        let name = report["location"].as_str().unwrap().strip_prefix(&folder).unwrap();
+        cli.fails(&restore, 2, &format!("{name} {}", facts(report)));
+    }
+    let renamed = format!("{folder}mine.backup");
+    let whole = fs::read(real["location"].as_str().unwrap()).unwrap();
+    for path in contents(&folder).keys().filter(|path| path.to_str() != empty["location"].as_str())
+    {
+        fs::remove_file(path).unwrap();
+    }
+    fs::write(&renamed, whole).unwrap();
+    cli.fails(&restore, 2, &format!("mine.backup {}", facts(&real)));
+    assert!(!target.exists());
+
+    Cli::of(&restored(consorts(), &renamed)).ok("stat /precious");
+}

@@ -90,4 +90,12 @@ async fn a_bucket_keeps_the_newest_backups_and_gives_them_back() {
     succeeded(run(&restore_line("s3://backups/zk/", &new[1].data_dir())));
     new.start();
     cli.ok(&format!("diff {} {}", old.connect_string(), new.connect_string()));
+
+    // The restored ensemble is another one.
+    let back_up_new =
+        |out: &str| s3.run(&Cli::of(&new), &format!("backup --out {out} {SUPER}"), SECRET);
+    failed(back_up_new(&second), 1, "is a backup of another ensemble");
+    succeeded(back_up_new("s3://backups/zk/named.backup"));
+    let restore = restore_line("s3://backups/zk/", &new.dir().join("target"));
+    failed(run(&restore), 2, "named.backup (8.");
 }
