@@ -27,21 +27,27 @@ impl Builder {
         Self::default()
     }
 
+    /// Fails for a znode that no tree can be built with, whatever else it holds.
+    pub fn check(&Znode { path, kind, .. }: &Znode) -> Result<(), BuildError> {
+        path::validate(path).map_err(|_| BuildError::InvalidPath(path.into()))?;
+        match kind {
+            Kind::Persistent => Ok(()),
+            Kind::Ephemeral { .. } => Err(BuildError::Ephemeral(path.into())),
+            _ if path::is_system(path) => Err(BuildError::SystemNode(path.into())),
+            _ => Ok(()),
+        }
+    }
+
     /// Its parent must have been added.
-    pub fn add(&mut self, Znode { path, data, acl, kind, stat }: Znode) -> Result<(), BuildError> {
-        let forest = &mut self.0.forest;
-        let parts = path::validate(path).and_then(|()| path::split(path));
-        let (parent, name) = parts.map_err(|_| BuildError::InvalidPath(path.into()))?;
+    pub fn add(&mut self, znode: Znode) -> Result<(), BuildError> {
+        Self::check(&znode)?;
+        let (Znode { path, data, acl, kind, stat }, forest) = (znode, &mut self.0.forest);
+        let (parent, name) = path::split(path).map_err(|_| BuildError::InvalidPath(path.into()))?;
         let parent = forest.find(parent).ok_or_else(|| BuildError::NoParent(path.into()))?;
         let replaced =
             if name.is_empty() { Some(parent) } else { forest.child(parent, name.as_bytes()) };
-        match (replaced, kind) {
-            (_, Kind::Ephemeral { .. }) => return Err(BuildError::Ephemeral(path.into())),
-            (Some(_), _) if !path::is_system(path) => {
-                return Err(BuildError::Duplicate(path.into()));
-            }
-            (None, _) | (_, Kind::Persistent) => {}
-            _ => return Err(BuildError::SystemNode(path.into())),
+        if replaced.is_some() && !path::is_system(path) {
+            return Err(BuildError::Duplicate(path.into()));
         }
         let acl = forest.acls.acquire(&acl.iter().map(AclEntry::as_wire).collect::<Vec<_>>());
         let node = Node::new(parent, name, data, acl, kind, stat);

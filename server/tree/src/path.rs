@@ -4,7 +4,8 @@ use consort_wire::ErrorCode;
 
 /// The node that describes the membership.
 pub const CONFIG: &str = "/zookeeper/config";
-pub(crate) const QUOTA: &str = "/zookeeper/quota";
+/// The node under which quotas are set.
+pub const QUOTA: &str = "/zookeeper/quota";
 
 pub(crate) fn is_system(path: &str) -> bool {
     matches!(path, "/" | "/zookeeper" | CONFIG | QUOTA)

@@ -5,6 +5,7 @@
 mod digest;
 mod files;
 mod log;
+mod quotas;
 mod replay;
 mod snapshot;
 mod tree;
@@ -12,7 +13,7 @@ mod tree;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use consort_tree::Kind;
+use consort_tree::{ExceededQuota, Kind};
 
 use crate::jute::describe;
 use crate::{Header, Writer};
@@ -64,7 +65,7 @@ pub struct Options {
     pub log_dir: Option<PathBuf>,
     /// Accepts a directory that has no log.
     pub snapshot_only: bool,
-    /// Carries on when ZooKeeper's digests say that transactions are missing.
+    /// Carries on when ZooKeeper's digests say that the tree is not the one that it had.
     pub ignore_digest: bool,
 }
 
@@ -81,6 +82,8 @@ pub struct Summary {
     pub ephemerals_dropped: u64,
     /// Whether the tree has the digest that ZooKeeper last recorded, as it does from 3.6 on.
     pub digest_matches: Option<bool>,
+    /// The hard limits that the tree is past already, which Consort enforces by default.
+    pub exceeded_quotas: Vec<ExceededQuota>,
     pub warnings: Vec<String>,
 }
 
@@ -99,7 +102,9 @@ impl Import {
             progress(&log.path);
             replay.apply(log)?;
         }
-        let (mut tree, mut summary) = replay.finish()?;
+        let (mut tree, mut summary) = replay.finish(&options.data_dir)?;
+        // Ephemeral nodes count, since their clients will create them again.
+        summary.exceeded_quotas = quotas::exceeded_hard_limits(&tree);
         (summary.sessions_ended, summary.ephemerals_dropped) = tree.end_sessions();
         for node in tree.znodes() {
             let node = node.map_err(|cause| Error::damaged(&options.data_dir, cause))?;

@@ -116,17 +116,21 @@ impl Replay {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<(Tree, Summary), Error> {
+    pub fn finish(mut self, data_dir: &Path) -> Result<(Tree, Summary), Error> {
         let last = self.zxid();
         if let Some(unmet) = self.milestones.iter().find(|milestone| !milestone.is_met_by(last)) {
             return Err(Error::damaged(&unmet.witness, &unmet.complaint));
         }
         if self.summary.digest_matches == Some(false) {
-            self.summary.warnings.push(
-                "the tree does not have the digest that ZooKeeper's leader recorded, so this \
-                 member may differ from the others. Check the result with `consort diff`"
-                    .into(),
+            let cause = format!(
+                "at zxid {last:#x} the tree does not have the digest that ZooKeeper recorded, so \
+                 changes are missing or this member differs from the others"
             );
+            if !self.ignore_digest {
+                let cause = format!("{cause} (--ignore-digest imports it as it is)");
+                return Err(self.blame(data_dir, cause));
+            }
+            self.summary.warnings.push(format!("{cause}. Check the result with `consort diff`"));
         }
         Ok((self.tree, self.summary))
     }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use consort_tree::{AclEntry, CONFIG, Kind, StoredStat, Znode};
+use consort_tree::{AclEntry, Builder, CONFIG, Kind, StoredStat, Znode};
 use foldhash::{HashMap, HashSet};
 
 use super::digest;
@@ -49,6 +49,17 @@ impl Tree {
 
     pub fn digest(&self) -> i64 {
         self.digest
+    }
+
+    pub fn get(&self, path: &str) -> Option<&Node> {
+        self.nodes.get(path)
+    }
+
+    /// The nodes under `path`, which is not the root.
+    pub fn descendants(&self, path: &str) -> impl Iterator<Item = (&str, &Node)> {
+        // In ASCII, `0` follows `/`.
+        let (first, end): (Box<str>, _) = (format!("{path}/").into(), format!("{path}0").into());
+        self.nodes.range(first..end).map(|(path, node)| (&**path, node))
     }
 
     pub fn insert(&mut self, path: &str, node: Node) {
@@ -128,7 +139,10 @@ impl Tree {
             }
             known_parent = parent;
             let acl = node.acl.as_ref().ok_or_else(|| format!("the ACL of {path} is missing"))?;
-            Ok(Znode { path, data: node.data.as_deref(), acl, kind: node.kind, stat: node.stat })
+            let (data, kind, stat) = (node.data.as_deref(), node.kind, node.stat);
+            let znode = Znode { path, data, acl, kind, stat };
+            Builder::check(&znode).map_err(|error| error.to_string())?;
+            Ok(znode)
         })
     }
 
@@ -176,6 +190,13 @@ mod tests {
         tree.create("/a", node(3, Some(open_acl())), Some(2));
         tree.create("/a/b", node(4, Some(open_acl())), Some(1));
         assert_eq!(listing(&tree), Ok(vec![("/a", 1), ("/a/b", 0)]));
+    }
+
+    #[test]
+    fn a_node_that_a_restore_would_refuse_is_refused_now() {
+        let mut tree = Tree::initial();
+        tree.insert("/a\u{1}", node(1, Some(open_acl())));
+        assert_eq!(listing(&tree), Err(r#""/a\u{1}" is not a valid path"#.into()));
     }
 
     #[test]

@@ -85,6 +85,31 @@ impl Source {
         });
     }
 
+    /// The record is sound in itself, as it is on a member whose tree has come to differ.
+    fn a_wrong_final_digest_is_refused_unless_it_is_ignored(&self) {
+        let log = self.logs.last().unwrap();
+        let change_last_digest = |bytes: &mut Vec<u8>| {
+            let length_at = |bytes: &[u8], start: usize| {
+                u32::from_be_bytes(*bytes[start + 8..].first_chunk().unwrap()) as usize
+            };
+            let (mut start, used) = (16, used_bytes(log));
+            while start + 12 + length_at(bytes, start) + 1 < used {
+                start += 12 + length_at(bytes, start) + 1;
+            }
+            bytes[used - 2] ^= 1;
+            let checksum = u64::from(adler2::adler32_slice(&bytes[start + 12..used - 1]));
+            bytes[start..start + 8].copy_from_slice(&checksum.to_be_bytes());
+        };
+        without(&self.snapshots[1..], || {
+            with_changed(log, change_last_digest, || {
+                assert!(self.refusal().contains("does not have the digest"));
+                let ignoring = Options { ignore_digest: true, ..self.options.clone() };
+                let (tree, summary) = import(&ignoring).unwrap();
+                assert!(tree == self.whole && summary.warnings[0].contains("digest"));
+            });
+        });
+    }
+
     fn a_torn_record_is_left_out_with_a_warning(&self) {
         let log = self.logs.last().unwrap();
         let end = used_bytes(log);
@@ -132,6 +157,7 @@ async fn damage_and_gaps_never_give_a_smaller_tree() {
     source.any_snapshot_will_do();
     source.a_missing_log_is_noticed();
     source.a_flipped_bit_in_a_log_is_noticed();
+    source.a_wrong_final_digest_is_refused_unless_it_is_ignored();
     source.a_torn_record_is_left_out_with_a_warning();
     source.a_damaged_snapshot_needs_the_files_before_it();
 }

@@ -27,7 +27,7 @@ pub struct Args {
     /// Accept a directory that has snapshots and no log
     #[arg(long)]
     snapshot_only: bool,
-    /// Carry on when ZooKeeper's digests show that transactions are missing
+    /// Carry on when ZooKeeper's digests show that the tree is not the one that it had
     #[arg(long)]
     ignore_digest: bool,
 }
@@ -39,6 +39,12 @@ impl Args {
         let import = read(&Options { data_dir, log_dir, snapshot_only, ignore_digest })?;
         let summary = import.summary();
         summary.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
+        for quota in &summary.exceeded_quotas {
+            output::note(format!(
+                "warning: {quota}, so Consort will refuse writes that count against it. Raise the \
+                 limit, or serve with enforceQuota=false"
+            ));
+        }
 
         let header = Header::now(0, summary.zxid);
         let report = transfer::save(&mut location, header, |out| Ok(import.write(out, header)?))?;
@@ -47,6 +53,10 @@ impl Args {
         json["ephemeralsDropped"] = json!(summary.ephemerals_dropped);
         json["ttlNodes"] = json!(summary.ttl_nodes);
         json["digestMatches"] = json!(summary.digest_matches);
+        let exceeded = summary.exceeded_quotas.iter().map(|quota| {
+            json!({"path": quota.path, "unit": quota.unit, "used": quota.used, "limit": quota.limit})
+        });
+        json["exceededQuotas"] = exceeded.collect();
         json["warnings"] = json!(summary.warnings);
         format.print(&json, || describe(summary, &report))
     }

@@ -24,10 +24,10 @@ struct Amounts {
     /// Warn in the log above this many bytes
     #[arg(short = 'b')]
     bytes: Option<u64>,
-    /// Refuse writes above this many znodes, if the server has enforceQuota=true
+    /// Refuse writes above this many znodes, unless the server has enforceQuota=false
     #[arg(short = 'N')]
     count_hard_limit: Option<u64>,
-    /// Refuse writes above this many bytes, if the server has enforceQuota=true
+    /// Refuse writes above this many bytes, unless the server has enforceQuota=false
     #[arg(short = 'B')]
     byte_hard_limit: Option<u64>,
 }

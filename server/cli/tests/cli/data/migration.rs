@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use consort_testkit::Program;
+use serde_json::json;
 
 use super::{SUPER, consorts, contents, restored, scratch, servers_of};
-use crate::harness::Cli;
+use crate::harness::{Cli, text};
 
 #[test]
 fn an_imported_directory_serves_what_zookeeper_does() {
@@ -15,6 +16,10 @@ fn an_imported_directory_serves_what_zookeeper_does() {
     cli.script(
         "create /app settings\nset /app changed\ncreate -s /app/job- first\ncreate -c /container\n\
          create -t 86400000 /ttl\nsetquota -n 10 /app\ncreate /secret hidden ip:10.1.2.3:r",
+    );
+    cli.script(
+        "create /full 12345\ncreate /full/a\ncreate /full-not-below\nsetquota -N 2 -B 5 /full\n\
+         create /full/b\ncreate /roomy\nsetquota -n 0 -N 1 /roomy",
     );
     cli.ok("create /app/lock");
     let _holder = cli.spawn("lock /app/lock -- sleep 600");
@@ -28,6 +33,10 @@ fn an_imported_directory_serves_what_zookeeper_does() {
     assert!(contents(source.join("version-2")) == before);
     assert!(summary["ephemeralsDropped"] == 1 && summary["ttlNodes"] == 1, "{summary}");
     assert_eq!(summary["digestMatches"], true);
+    let exceeded = json!([{"path": "/full", "unit": "znodes", "used": 3, "limit": 2}]);
+    assert_eq!(summary["exceededQuotas"], exceeded);
+    let said = text(&cli.feed(&import, "").stderr);
+    assert!(said.contains("/full holds 3 znodes, over its hard quota of 2"), "{said}");
 
     let consort = restored(consorts().voters(3), &file);
     let diff = format!("diff {} {}", zookeeper.connect_string(), consort.connect_string());
