@@ -1747,6 +1747,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              connectString:
+                description: 'What to give applications: every voter, on the TLS port
+                  if `tls.required` is set. The ConfigMap `NAME-connect` holds it
+                  too.'
+                type: string
               ignoredConfig:
                 description: Keys of `spec.config` that have no effect, each with
                   the reason.
@@ -1815,6 +1820,10 @@ spec:
               restart:
                 description: The value of `consort.dev/restart` that this status describes.
                 type: string
+              secureConnectString:
+                description: Every voter's TLS port, if TLS is on. The ConfigMap `NAME-connect`
+                  holds it too.
+                type: string
               selector:
                 description: Selects the voters' pods.
                 type: string
@@ -1875,6 +1884,9 @@ rules:
   - apiGroups: [""]
     resources: [pods, persistentvolumeclaims]
     verbs: [list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -2000,7 +2012,7 @@ metadata:
     app.kubernetes.io/instance: "consort"
     app.kubernetes.io/version: "0.1.0"
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: consort-operator
@@ -2053,13 +2065,22 @@ spec:
             readOnlyRootFilesystem: true
             runAsNonRoot: true
             seccompProfile: {type: RuntimeDefault}
-      affinity:
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    app.kubernetes.io/name: consort-operator
-                    app.kubernetes.io/instance: "consort"
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: DoNotSchedule
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: consort-operator
+              app.kubernetes.io/instance: "consort"
+        - topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: consort-operator
+              app.kubernetes.io/instance: "consort"

@@ -6,8 +6,9 @@ image:
 # For the operator's pods. Members take theirs from spec.pod.imagePullSecrets.
 imagePullSecrets: []
 
-# One replica works, and the others stand by.
-replicas: 1
+# One replica reconciles, and the others stand by. With only one, nothing takes a dead member out of
+# its Service quickly when the operator's node dies with it.
+replicas: 2
 
 # The namespaces to serve, with a Role in each. If empty, all of them, with a ClusterRole.
 watchNamespaces: []
@@ -45,6 +46,7 @@ podLabels: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
-# If empty, replicas prefer separate nodes.
 affinity: {}
+# If empty, replicas run on separate nodes, unless the cluster has only one, and prefer separate zones.
+topologySpreadConstraints: []
 priorityClassName: ""

@@ -3,8 +3,10 @@
 use std::fmt::{self, Debug};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, ListParams, Patch,
     PatchParams, PostParams, Preconditions,
@@ -223,6 +225,25 @@ impl Cluster {
         let (api, params) = (self.api::<Ensemble>(&names.namespace), PostParams::default());
         let written = self.call(api.replace_status(&names.ensemble, &params, &updated)).await;
         written.map(drop).map_err(|error| error.during("write the status"))
+    }
+
+    /// Sets a pod's `Ready` condition to false, until its kubelet next reports on it. Fails if the
+    /// pod has changed since it was read.
+    pub async fn mark_unready(&self, read: &Pod, reason: &str, message: &str) -> Result<(), Error> {
+        let patch = Patch::Strategic(json!({
+            "metadata": {"resourceVersion": read.resource_version()},
+            "status": {"conditions": [{
+                "type": "Ready",
+                "status": "False",
+                "reason": reason,
+                "message": message,
+                "lastTransitionTime": Time(Timestamp::now()),
+            }]},
+        }));
+        let (name, params) = (read.name_any(), PatchParams::apply(OPERATOR));
+        let api = self.api::<Pod>(&read.namespace().unwrap_or_default());
+        let written = self.call(api.patch_status(&name, &params, &patch)).await;
+        written.map(drop).map_err(|error| error.during(format_args!("mark {name} as not ready")))
     }
 
     pub async fn announce(&self, ensemble: &Ensemble, type_: EventType, reason: &str, note: &str) {

@@ -51,6 +51,8 @@ impl Report<'_> {
         EnsembleStatus {
             observed_generation: snapshot.ensemble.metadata.generation,
             conditions: verdicts.map(|(type_, verdict)| self.condition(type_, verdict)).into(),
+            connect_string: Some(blueprint.connect_string()),
+            secure_connect_string: blueprint.secure_connect_string(),
             leader: view.leader.map(|leader| snapshot.names.pod(leader.id)),
             voters: view.voters().len() as u8,
             live_voters: live("Voter"),

@@ -36,7 +36,7 @@ impl Upkeep<'_> {
         let secrets =
             certificates.secrets.iter().map(|(part, files)| blueprint.secret(part, files));
         let config_map = blueprint.config_map(&self.voters(), &certificates.roots);
-        let mut writes = ensure(&objects.config_maps, [config_map]);
+        let mut writes = ensure(&objects.config_maps, [config_map, blueprint.connect_config_map()]);
         writes.extend(ensure(&objects.secrets, secrets));
         writes.extend(exactly(&objects.services, blueprint.services()));
         writes.extend(exactly(&objects.policies, blueprint.network_policies()));

@@ -1679,6 +1679,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              connectString:
+                description: 'What to give applications: every voter, on the TLS port if `tls.required` is set. The ConfigMap `NAME-connect` holds it too.'
+                type: string
               ignoredConfig:
                 description: Keys of `spec.config` that have no effect, each with the reason.
                 items:
@@ -1743,6 +1746,9 @@ spec:
                 type: string
               restart:
                 description: The value of `consort.dev/restart` that this status describes.
+                type: string
+              secureConnectString:
+                description: Every voter's TLS port, if TLS is on. The ConfigMap `NAME-connect` holds it too.
                 type: string
               selector:
                 description: Selects the voters' pods.

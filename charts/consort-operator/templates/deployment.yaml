@@ -57,18 +57,22 @@ spec:
             readOnlyRootFilesystem: true
             runAsNonRoot: true
             seccompProfile: {type: RuntimeDefault}
-      {{- range $key, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- range $key, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" "topologySpreadConstraints" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
-      {{- if not .Values.affinity }}
-      affinity:
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels: {{- include "consort.selector" . | nindent 20 }}
+      {{- if not .Values.topologySpreadConstraints }}
+      {{- /* Unlike a required anti-affinity, this lets both replicas run where only one node can take them. */}}
+      topologySpreadConstraints:
+        {{- range $key, $otherwise := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
+        - topologyKey: {{ $key }}
+          whenUnsatisfiable: {{ $otherwise }}
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          {{- /* The pods that an upgrade is about to remove must not decide where their successors go. */}}
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- include "consort.selector" $ | nindent 14 }}
+        {{- end }}
       {{- end }}

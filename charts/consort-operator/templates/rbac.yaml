@@ -8,6 +8,10 @@
 - apiGroups: [""]
   resources: [pods, persistentvolumeclaims]
   verbs: [list, watch, patch, delete]
+{{- /* To mark the pod of a member on a dead node as not ready. */}}
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
 - apiGroups: [""]
   resources: [pods/eviction]
   verbs: [create]

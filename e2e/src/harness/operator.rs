@@ -1,4 +1,4 @@
-//! The one operator that serves every scenario: two replicas, so that losing a node leaves one.
+//! The one operator that serves every scenario.
 
 use anyhow::{Context, Result, ensure};
 
@@ -6,6 +6,7 @@ use super::{Cluster, Pod, eventually};
 
 pub const NAMESPACE: &str = "consort-system";
 pub const SELECTOR: &str = "app.kubernetes.io/name=consort-operator";
+/// The chart's default.
 const REPLICAS: usize = 2;
 /// A debug build that shares its cores with a whole cluster needs more than the default.
 const CPU: &str = "resources.requests.cpu=500m";
@@ -20,14 +21,19 @@ pub async fn ensure_installed(cluster: &Cluster) -> Result<()> {
 /// Installs a chart, or upgrades to it.
 pub async fn install(cluster: &Cluster, chart: &str) -> Result<()> {
     let Cluster { repository, tag, .. } = cluster;
-    let values = format!("image.repository={repository},image.tag={tag},replicas={REPLICAS},{CPU}");
+    let values = format!("image.repository={repository},image.tag={tag},{CPU}");
     let flags = format!("--install --create-namespace --namespace {NAMESPACE} --set {values}");
     cluster.run(&format!("helm upgrade consort {chart} {flags}")).await.map(drop)
 }
 
 pub async fn uninstall(cluster: &Cluster) -> Result<()> {
-    cluster.run(&format!("helm uninstall consort --namespace {NAMESPACE}")).await?;
+    begin_to_uninstall(cluster).await?;
     gone(cluster).await
+}
+
+/// Does not wait for the pods to go, which those on a dead node cannot.
+pub async fn begin_to_uninstall(cluster: &Cluster) -> Result<()> {
+    cluster.run(&format!("helm uninstall consort --namespace {NAMESPACE}")).await.map(drop)
 }
 
 pub async fn gone(cluster: &Cluster) -> Result<()> {

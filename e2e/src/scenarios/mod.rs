@@ -11,6 +11,7 @@ mod release;
 mod resize;
 mod roll;
 mod security;
+mod sessions;
 
 use crate::runner::{Kind, Scenario};
 
@@ -59,6 +60,10 @@ pub fn all() -> Vec<Scenario> {
         in_the_lab(scenario!(
             Alone,
             nodes::a_dead_node_stops_no_writes_and_its_member_is_replaced_on_request
+        )),
+        in_the_lab(scenario!(
+            Alone,
+            sessions::java_sessions_survive_the_node_of_the_leader_and_the_operator
         )),
         in_the_lab(scenario!(
             Alone,

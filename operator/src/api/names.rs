@@ -25,6 +25,7 @@ pub mod part {
     pub const PEERS: &str = "peers";
     pub const ADMIN: &str = "admin";
     pub const CONFIG: &str = "config";
+    pub const CONNECT: &str = "connect";
     pub const RECORD: &str = "record";
     pub const VOTERS: &str = "voters";
     pub const MEMBERS: &str = "members";
@@ -112,9 +113,14 @@ impl Names {
         format!("data-{}", self.pod(id))
     }
 
-    /// The host and peer port. The pod's search list supplies the cluster's domain.
+    /// A member's DNS name. A pod's search list supplies the cluster's domain.
+    pub fn host(&self, id: u8) -> String {
+        format!("{}.{}.{}.svc", self.pod(id), self.of(part::PEERS), self.namespace)
+    }
+
+    /// The host and peer port.
     pub fn peer_address(&self, id: u8) -> String {
-        format!("{}.{}.{}.svc:{}", self.pod(id), self.of(part::PEERS), self.namespace, port::PEER)
+        format!("{}:{}", self.host(id), port::PEER)
     }
 
     pub fn set_named(&self, name: &str) -> Option<Set> {

@@ -25,6 +25,11 @@ pub struct EnsembleStatus {
     /// Ready, Available, Progressing, Degraded and Resilient.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+    /// What to give applications: every voter, on the TLS port if `tls.required` is set. The
+    /// ConfigMap `NAME-connect` holds it too.
+    pub connect_string: Option<String>,
+    /// Every voter's TLS port, if TLS is on. The ConfigMap `NAME-connect` holds it too.
+    pub secure_connect_string: Option<String>,
     /// The leader's pod.
     pub leader: Option<String>,
     /// Every member, voters first.

@@ -1,5 +1,6 @@
 //! The running operator: its lease, its watches, and its HTTP port.
 
+mod dead_members;
 mod metrics;
 mod reconcile;
 
@@ -15,16 +16,18 @@ use axum::routing::get;
 use consort_admin::PlainClient;
 use futures::channel::mpsc;
 use futures::future::join_all;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, stream};
 use kube::Client;
 use kube::api::ListParams;
 use kube::runtime::controller::{Action, Config, applier};
+use kube::runtime::reflector::{ObjectRef, Store};
 use kube_lease_manager::LeaseManagerBuilder;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tracing::{Instrument, error_span, info};
 
+use self::dead_members::DeadMembers;
 use self::metrics::Metrics;
 use self::reconcile::{MOST_AT_WORK, Reconciler};
 use crate::api::names::Names;
@@ -34,7 +37,9 @@ use crate::observe::{Cache, Scope, watch_nodes};
 use crate::render::Installation;
 
 /// A standby takes over this many seconds after the holder last renewed.
-const LEASE_SECONDS: u64 = 15;
+const LEASE_SECONDS: u64 = 8;
+/// The holder renews this often, which leaves six seconds for a slow API server or a wrong clock.
+const RENEWAL_SECONDS: u64 = 2;
 /// One change comes as a burst of watch events.
 const DEBOUNCE: Duration = Duration::from_millis(20);
 
@@ -72,20 +77,10 @@ pub async fn run(options: Options) -> Result<()> {
         .with_identity(&options.identity)
         .with_field_manager(OPERATOR)
         .with_duration(LEASE_SECONDS)
-        .with_grace(LEASE_SECONDS * 2 / 3);
+        .with_grace(LEASE_SECONDS - RENEWAL_SECONDS);
     let (mut held, keeper) = lease.build().await.context("cannot use the lease")?.watch().await;
-    let lead = async {
-        info!("Waiting for the lease {}", options.lease);
-        held.wait_for(|held| *held).await.context("cannot take the lease")?;
-        info!("Holding the lease");
-        metrics.active.set(1);
-        tokio::select! {
-            _ = held.wait_for(|held| !held) => bail!("the lease was lost"),
-            outcome = control(&options, client.clone(), &scopes, &metrics) => outcome,
-        }
-    };
     let outcome = tokio::select! {
-        outcome = lead => outcome,
+        outcome = work(&options, client, &scopes, &metrics, &mut held) => outcome,
         _ = terminate.recv() => Ok(()),
         _ = tokio::signal::ctrl_c() => Ok(()),
     };
@@ -97,10 +92,61 @@ pub async fn run(options: Options) -> Result<()> {
     }
 }
 
-async fn control(
+/// What one scope's watches have seen. A standby keeps this too, to find dead members by.
+struct Watched {
+    ensembles: Store<Ensemble>,
+    cache: Arc<Cache>,
+    changes: mpsc::UnboundedReceiver<ObjectRef<Ensemble>>,
+}
+
+impl Watched {
+    async fn start(scope: &Scope) -> Self {
+        let (changed, changes) = mpsc::unbounded();
+        let cache = Arc::new(Cache::watch(scope, &changed).await);
+        Self { ensembles: scope.ensembles(&changed).await, cache, changes }
+    }
+}
+
+/// Looks for dead members from the start, and reconciles once this replica holds the lease.
+async fn work(
     options: &Options,
     client: Client,
     scopes: &[Scope],
+    metrics: &Arc<Metrics>,
+    held: &mut watch::Receiver<bool>,
+) -> Result<()> {
+    let mut watched = join_all(scopes.iter().map(Watched::start)).await;
+    let dead_members = DeadMembers::new(Cluster::new(client.clone()), PlainClient::new()?);
+    let look_for_dead_members = join_all(
+        watched
+            .iter()
+            .map(|scope| dead_members.watch(scope.ensembles.clone(), scope.cache.clone())),
+    );
+    let lead = async {
+        info!("Waiting for the lease {}", options.lease);
+        // A standby throws changes away, as they would pile up for as long as it waits.
+        let discard = join_all(watched.iter_mut().map(|scope| scope.changes.by_ref().count()));
+        tokio::select! {
+            taken = held.wait_for(|held| *held) => drop(taken.context("cannot take the lease")?),
+            _ = discard => bail!("the watches have ended"),
+        }
+        info!("Holding the lease");
+        metrics.active.set(1);
+        tokio::select! {
+            _ = held.wait_for(|held| !held) => bail!("the lease was lost"),
+            outcome = control(options, client, watched, metrics) => outcome,
+        }
+    };
+    tokio::select! {
+        outcome = lead => outcome,
+        _ = look_for_dead_members => bail!("the search for dead members has ended"),
+    }
+}
+
+async fn control(
+    options: &Options,
+    client: Client,
+    watched: Vec<Watched>,
     metrics: &Arc<Metrics>,
 ) -> Result<()> {
     let reconciler = Arc::new(Reconciler {
@@ -111,10 +157,7 @@ async fn control(
         turns: Semaphore::new(MOST_AT_WORK),
     });
     let (mut stores, mut loops) = (Vec::new(), Vec::new());
-    for scope in scopes {
-        let (changed, changes) = mpsc::unbounded();
-        let cache = Arc::new(Cache::watch(scope, &changed).await);
-        let ensembles = scope.ensembles(&changed).await;
+    for Watched { ensembles, cache, changes } in watched {
         stores.push(ensembles.clone());
         let (reconciler, metrics) = (reconciler.clone(), metrics.clone());
         let reconcile = move |ensemble: Arc<Ensemble>, cache: Arc<Cache>| {
@@ -132,7 +175,8 @@ async fn control(
         };
         let on_error = |_, never: &Infallible, _| match *never {};
         let config = Config::default().debounce(DEBOUNCE);
-        let queue = changes.map(Ok::<_, Infallible>);
+        let every_ensemble = ensembles.state().into_iter().map(|it| ObjectRef::from_obj(&*it));
+        let queue = stream::iter(every_ensemble).chain(changes).map(Ok::<_, Infallible>);
         loops.push(applier(reconcile, on_error, cache, ensembles, queue, config).count());
     }
     metrics.ensembles.get_or_init(|| stores);

@@ -1,6 +1,7 @@
 //! The objects that an Ensemble is made of, as pure functions of its spec.
 
 mod config;
+mod connect;
 mod members;
 mod network;
 mod pod;

@@ -47,3 +47,19 @@ fn misspelt_and_malformed_values_are_refused() {
         assert!(helm_template(&[value]).unwrap_err().contains(named), "{value}");
     }
 }
+
+#[test]
+fn two_replicas_must_spread_over_nodes_unless_the_user_spreads_them_otherwise() {
+    let deployment = |values| of_kind(&objects(values), "Deployment").next().unwrap().clone();
+    let spread = |deployment: &Value| {
+        deployment["spec"]["template"]["spec"]["topologySpreadConstraints"].clone()
+    };
+    let default = deployment(&[]);
+    assert_eq!(default["spec"]["replicas"], 2);
+    assert_eq!(spread(&default)[0]["topologyKey"], "kubernetes.io/hostname");
+    assert_eq!(spread(&default)[0]["whenUnsatisfiable"], "DoNotSchedule");
+    assert_eq!(spread(&default)[0]["labelSelector"], default["spec"]["selector"]);
+
+    let own = deployment(&["topologySpreadConstraints[0].topologyKey=rack"]);
+    assert_eq!(spread(&own), json!([{"topologyKey": "rack"}]));
+}

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
-use consort_operator::observe::Snapshot;
 use consort_operator::observe::members::Answers;
+use consort_operator::observe::{Snapshot, named};
 use consort_operator::plan::Reason;
 use serde_json::{Value, json};
 
-use crate::fixture::{ensemble, kept_up, put, run_voter, upkeep};
+use crate::fixture::{ensemble, keep_up, kept_up, put, run_voter, upkeep};
 
 fn writes(snapshot: &Snapshot, reason: Reason) -> Vec<String> {
     upkeep(snapshot, &Answers::new(), reason).iter().map(ToString::to_string).collect()
@@ -62,5 +62,29 @@ fn a_claim_without_a_pod_is_deleted_only_if_the_spec_says_so_and_all_is_settled(
         put(&mut snapshot.objects.claims, claim(3, "10Gi"));
         let deletes = writes(&snapshot, reason).iter().any(|write| write.starts_with("delete"));
         assert_eq!(deletes, is_deleted, "{reclaim} while {reason:?}");
+    }
+}
+
+#[test]
+fn the_connect_strings_follow_the_voters_and_the_open_ports() {
+    let one = |port: u16| format!("zk-voter-1-0.zk-peers.apps.svc:{port}");
+    let three = "zk-voter-1-0.zk-peers.apps.svc:2181,zk-voter-2-0.zk-peers.apps.svc:2181,\
+                 zk-voter-3-0.zk-peers.apps.svc:2181";
+    let mut snapshot = kept_up(json!({}));
+    for (spec, expected) in [
+        (
+            json!({"replicas": 1, "tls": {}}),
+            json!({"connectString": one(2181), "secureConnectString": one(2281)}),
+        ),
+        (
+            json!({"replicas": 1, "tls": {"required": true}}),
+            json!({"connectString": one(2281), "secureConnectString": one(2281)}),
+        ),
+        (json!({"observers": {"replicas": 2}}), json!({"connectString": three})),
+    ] {
+        snapshot.ensemble = Arc::new(ensemble(spec));
+        keep_up(&mut snapshot, &Answers::new());
+        let published = named(&snapshot.objects.config_maps, "zk-connect").unwrap();
+        assert_eq!(json!(published.data), expected);
     }
 }
