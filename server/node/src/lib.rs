@@ -8,6 +8,8 @@ mod codec;
 pub mod disk;
 pub mod durable;
 mod fatal;
+#[cfg(test)]
+mod golden;
 mod handle;
 mod http;
 mod metrics;

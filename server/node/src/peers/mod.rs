@@ -32,7 +32,7 @@ const SLOWEST_REDIAL: Duration = Duration::from_secs(1);
 const MAX_HANDSHAKES: usize = 512;
 
 #[derive(Serialize, Deserialize)]
-enum Frame {
+pub(crate) enum Frame {
     Zab(Message),
     /// Someone asked to add this member. It must be let in to catch up first.
     Introduce {

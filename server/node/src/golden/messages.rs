@@ -1,0 +1,109 @@
+//! One of each message that members send to each other.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use consort_zab::{
+    Body, Change, Checkpoint, Entry, Identity, Keenness, Message, Notice, Order, Refusal, Report,
+    Role, SnapshotChunk, Stance, Submission, Zxid,
+};
+
+use super::Golden;
+use crate::peers::Frame;
+
+pub(super) fn add_version_1(golden: &mut Golden) {
+    for (name, notice) in notices() {
+        golden.add(&format!("notice-{name}"), &Frame::Zab(Message::Notice(notice)));
+    }
+    for (name, order) in orders() {
+        golden.add(&format!("order-{name}"), &Frame::Zab(Message::Order { attempt: 3, order }));
+    }
+    for (name, refusal) in refusals() {
+        golden.add(&format!("refusal-{name}"), &refusal);
+    }
+    for (name, report) in reports() {
+        golden.add(&format!("report-{name}"), &Frame::Zab(Message::Report(report)));
+    }
+    golden.add("introduce", &Frame::Introduce { id: 4, address: "four:2888".into() });
+}
+
+fn notices() -> [(&'static str, Notice); 5] {
+    let notice = |keenness, stance| Notice {
+        incarnation: 0x1111,
+        identity: Some(Identity { ensemble: 0x2222, predecessor: Some(0x3333) }),
+        bound: true,
+        accepted_epoch: 7,
+        last: Zxid::new(6, 9),
+        delivered: Zxid::new(6, 8),
+        up_to_date: false,
+        keenness,
+        stance,
+    };
+    let looking = Stance::Looking { canvass: vec![1, 2, 3], vote: Some(2) };
+    [
+        ("unfit", notice(Keenness::Unfit, looking.clone())),
+        ("shy", notice(Keenness::Shy, looking.clone())),
+        ("chosen", notice(Keenness::Chosen, looking)),
+        ("following", notice(Keenness::Reluctant, Stance::Following { leader: 2, epoch: 7 })),
+        ("leading", notice(Keenness::Keen, Stance::Leading { epoch: 7, agreed: true })),
+    ]
+}
+
+fn submission() -> Submission {
+    Submission { stream: 0x4444, sequence: 5, count: 2, payload: Bytes::from_static(b"payload") }
+}
+
+fn orders() -> [(&'static str, Order); 10] {
+    let (previous, zxid) = (Zxid::new(7, 1), Zxid::new(7, 3));
+    let body = Body::Data(vec![submission()]);
+    let entry = Arc::new(Entry { zxid, committed: previous, time_ms: 1_800_000_000_000, body });
+    let bytes = Bytes::from_static(b"chunk");
+    [
+        ("resume", Order::Resume(zxid)),
+        ("snapshot", Order::Snapshot(SnapshotChunk { zxid, offset: 4096, bytes, is_last: true })),
+        ("propose", Order::Propose { previous, entry }),
+        ("commit", Order::Commit(zxid)),
+        ("catch-up-to", Order::CatchUpTo(zxid)),
+        ("probe", Order::Probe(11)),
+        ("confirmed", Order::Confirmed { id: 12, checkpoint: Checkpoint { zxid, digest: 0x5555 } }),
+        ("accepted", Order::Verdict { id: 13, outcome: Ok(zxid) }),
+        ("refused", Order::Verdict { id: 13, outcome: Err(Refusal::InProgress) }),
+        ("take-over", Order::TakeOver),
+    ]
+}
+
+fn refusals() -> [(&'static str, Refusal); 11] {
+    [
+        ("no-leader", Refusal::NoLeader),
+        ("not-leader", Refusal::NotLeader),
+        ("in-progress", Refusal::InProgress),
+        ("stale-version", Refusal::StaleVersion(Zxid::new(7, 2))),
+        ("no-voters", Refusal::NoVoters),
+        ("not-caught-up", Refusal::NotCaughtUp(4)),
+        ("no-quorum", Refusal::NoQuorum),
+        ("no-successor", Refusal::NoSuccessor),
+        ("interrupted", Refusal::Interrupted),
+        ("other-history", Refusal::OtherHistory(0x6666)),
+        ("not-a-founder", Refusal::NotAFounder),
+    ]
+}
+
+fn reports() -> [(&'static str, Report); 7] {
+    let epoch_ends = vec![Zxid::new(5, 4), Zxid::new(6, 9)];
+    let change = Change {
+        expected_version: Some(Zxid::new(7, 2)),
+        set: BTreeMap::from([(4, (Role::Observer, "four:2888".to_owned()))]),
+        remove: vec![2],
+        remove_others: true,
+    };
+    [
+        ("follow", Report::Follow { attempt: 3, epoch: 7, promised: true, epoch_ends }),
+        ("ack", Report::Ack(Zxid::new(7, 3))),
+        ("chunk-stored", Report::ChunkStored),
+        ("probed", Report::Probed(11)),
+        ("forward", Report::Forward(submission())),
+        ("confirm", Report::Confirm { id: 12, note: Bytes::from_static(b"note") }),
+        ("reconfigure", Report::Reconfigure { id: 13, change }),
+    ]
+}
