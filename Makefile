@@ -17,6 +17,7 @@ lint: tools ## Check formatting and run every linter
 	scripts/lint
 
 test-cargo: tools ## Run the tests that need no Kubernetes
+	scripts/released-build
 	scripts/with-tools $(CARGO) test --workspace
 
 test-e2e: tools ## Run the scenarios on a private Kubernetes

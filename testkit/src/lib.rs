@@ -28,5 +28,5 @@ pub use authority::{Authority, Credential, Profile};
 pub use ensemble::{Builder, Ensemble};
 pub use member::{Member, Ports, Role};
 pub use port::Port;
-pub use program::{Program, classpath_of, zookeeper_classpath};
+pub use program::{Program, classpath_of, released_binary, zookeeper_classpath};
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -103,6 +103,11 @@ impl Member {
         fs::write(self.zoo_cfg(), text).expect("writing zoo.cfg");
     }
 
+    /// Has its next start run another release of the same server.
+    pub fn install(&mut self, program: Program) {
+        self.program = program;
+    }
+
     /// Launches the process, without waiting for it to serve.
     pub fn start(&mut self) {
         self.start_with(|_| {});

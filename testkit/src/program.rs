@@ -19,6 +19,11 @@ impl Program {
         Self::Consort { binary: binary.into() }
     }
 
+    /// The last release of Consort, which the first call on a machine builds.
+    pub fn released_consort() -> Self {
+        Self::consort(released_binary())
+    }
+
     /// Apache ZooKeeper 3.9.5.
     pub fn zookeeper() -> Self {
         Self::zookeeper_from(zookeeper_classpath())
@@ -55,9 +60,20 @@ pub fn zookeeper_classpath() -> &'static str {
 
 /// The Java classpath of a release that `scripts/zookeeper-jars` knows.
 pub fn classpath_of(release: &str) -> String {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/zookeeper-jars");
-    let output = Command::new(script).arg(release).stderr(Stdio::inherit()).output();
+    format!("{}/*", output_of_script("zookeeper-jars", &[release]))
+}
+
+/// The `consort` binary of the last release.
+pub fn released_binary() -> &'static Path {
+    static BINARY: LazyLock<PathBuf> =
+        LazyLock::new(|| Path::new(&output_of_script("released-build", &[])).join("consort"));
+    &BINARY
+}
+
+fn output_of_script(name: &str, arguments: &[&str]) -> String {
+    let script = format!("{}/../scripts/{name}", env!("CARGO_MANIFEST_DIR"));
+    let output = Command::new(&script).args(arguments).stderr(Stdio::inherit()).output();
     let output = output.unwrap_or_else(|error| panic!("cannot run {script}: {error}"));
     assert!(output.status.success(), "{script} failed: {}", output.status);
-    format!("{}/*", String::from_utf8_lossy(&output.stdout).trim_end())
+    String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
 }
