@@ -19,6 +19,8 @@ pub struct Status {
     pub epoch: u32,
     /// The last zxid that it has applied.
     pub zxid: u64,
+    /// The last zxid in its log, committed or not. `None` from release 0.1.0.
+    pub logged_zxid: Option<u64>,
     /// The identity of its data directory. A wiped directory gets a new one.
     pub incarnation: String,
     /// The ensemble whose history it holds; `None` while it is blank.
@@ -39,6 +41,37 @@ pub struct Status {
     pub trusted_roots: Vec<String>,
     /// Why it cannot take part, when the cause needs a person or the operator to act.
     pub problem: Option<Problem>,
+    /// `None` from release 0.1.0, which knows version 1 alone.
+    pub ensemble_version: Option<EnsembleVersion>,
+}
+
+/// Which protocol, rules and formats the ensemble uses, as one member sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EnsembleVersion {
+    /// The latest version that the member knows to be committed; 1 while it is blank.
+    pub in_force: u32,
+    /// The latest version that the member would agree to.
+    pub supported: u32,
+    /// The members that keep the version from rising. Empty unless this member leads.
+    pub held_back_by: Vec<HoldsBack>,
+}
+
+/// A member that keeps the ensemble version from rising.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HoldsBack {
+    pub id: u8,
+    pub reason: HoldReason,
+}
+
+/// Why a member keeps the ensemble version from rising.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HoldReason {
+    /// It runs an older release, or `consort.maxEnsembleVersion` holds it to the version in force.
+    OlderRelease,
+    /// It is down or still catching up.
+    NotCaughtUp,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -106,7 +106,8 @@ const HARMLESS: &[(&str, &[&str])] = &[
     ),
     ("every write is flushed to disk before it is acknowledged", &["forceSync", "syncEnabled"]),
     ("old files are purged after every snapshot", &["autopurge.purgeInterval"]),
-    ("container and TTL nodes are reaped as they fall due", &["znode.container.*"]),
+    ("deleting container and TTL nodes needs no limit", &["znode.container.maxPerMinute"]),
+    ("a container that never had a child stays", &["znode.container.maxNeverUsedIntervalMs"]),
     ("members always compare digests of their data", &["digest.enabled"]),
     (
         "every session is global, but for those of read-only mode",

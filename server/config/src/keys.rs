@@ -55,6 +55,7 @@ pub(crate) fn config(r: &mut Reader, layout: Layout, id: u8) -> Config {
         "consort.managed",
         "needs consort.adminPort",
     );
+    let container_check_ms = r.or("znode.container.checkIntervalMs", at_least(1), 60_000);
     let config = Config {
         id,
         mode,
@@ -64,6 +65,8 @@ pub(crate) fn config(r: &mut Reader, layout: Layout, id: u8) -> Config {
         words: words(r, clients.read_only_mode),
         enforce_quota: r.flag("enforceQuota", false),
         extended_types: r.flag("extendedTypesEnabled", true),
+        container_check_interval: Duration::from_millis(container_check_ms),
+        max_ensemble_version: r.get("consort.maxEnsembleVersion", at_least(1)),
         shutdown_delay: Duration::from_millis(r.or("consort.shutdownDelay", at_least(0), 0)),
         clients,
         sessions,

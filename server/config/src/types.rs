@@ -26,6 +26,10 @@ pub struct Config {
     pub enforce_quota: bool,
     /// TTL nodes may be created.
     pub extended_types: bool,
+    /// How long a container must have been empty before it is deleted.
+    pub container_check_interval: Duration,
+    /// The member agrees to no later ensemble version, so that an upgrade can still be reverted.
+    pub max_ensemble_version: Option<u32>,
     /// How long clients are still served after a request to stop.
     pub shutdown_delay: Duration,
     /// Each key in use with its value, defaults included and secrets hidden.

@@ -1,16 +1,18 @@
 //! What a member keeps in its store, and how it gets it back.
 //!
 //! The state file holds who the directory belongs to and its promise. A log record is an
-//! [`Entry`]. A snapshot is the membership, then the tree. The store's format version covers all.
+//! [`Entry`]. A snapshot is the membership, then the tree. The directory's format covers all.
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use consort_store::{Error, Fs, Options, Record, Recovery, SnapshotReader, SnapshotWriter, Store};
+use consort_store::{
+    DirectoryFormat, Error, Fs, Options, Record, Recovery, SnapshotReader, SnapshotWriter, Store,
+};
 use consort_tree::{SnapshotError, Tree};
-use consort_zab::{Entry, Incarnation, MemberId, Membership, Promise, Recovered, Zxid};
+use consort_zab::{Entry, Incarnation, MemberId, Membership, Promise, Recovered, Version, Zxid};
 use serde::{Deserialize, Serialize};
 
 use crate::disk::Disk;
@@ -157,6 +159,11 @@ impl Replay {
         }
         Ok(())
     }
+}
+
+/// The format of a directory that holds history of this version.
+pub(crate) fn directory_format(version: Version) -> DirectoryFormat {
+    if version >= Version::V2 { DirectoryFormat::V2 } else { DirectoryFormat::V1 }
 }
 
 pub(crate) fn read_entry(record: &Record) -> Result<Arc<Entry>, Fatal> {

@@ -7,7 +7,8 @@ use consort_admin::{self as admin, Reason};
 use consort_config::{Address, Config};
 use consort_security::{Security, Tls};
 use consort_zab::{
-    Change, Identity, Member, Membership, Phase, Problem, Refusal, Role, State, Zxid,
+    Change, HeldBackBy, Identity, Member, Membership, Phase, Problem, Refusal, Role, State,
+    Version, Zxid,
 };
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -72,6 +73,7 @@ impl Handle {
             leader: view.standing.leader,
             epoch: Zxid(zxid).epoch().max(view.standing.epoch),
             zxid,
+            logged_zxid: Some(zxid.max(view.logged.0)),
             incarnation: hex(self.0.incarnation),
             ensemble: view.ensemble.map(hex),
             membership: self.membership().as_deref().map(describe),
@@ -85,6 +87,11 @@ impl Handle {
             certificate_expiry: tls.and_then(Tls::expiry),
             trusted_roots: tls.map(Tls::trusted_roots).unwrap_or_default(),
             problem: view.problem.map(explain),
+            ensemble_version: Some(admin::EnsembleVersion {
+                in_force: view.membership.map_or(Version::OLDEST, |held| held.ensemble_version).0,
+                supported: self.0.newest_version.0,
+                held_back_by: view.version_held_back_by.into_iter().map(holds_back).collect(),
+            }),
         }
     }
 
@@ -154,6 +161,14 @@ fn describe(membership: &Membership) -> admin::Membership {
     });
     let settled = membership.phase == Phase::Settled;
     admin::Membership { version: membership.version.0, settled, members: members.collect() }
+}
+
+fn holds_back(held_back_by: HeldBackBy) -> admin::HoldsBack {
+    let (id, reason) = match held_back_by {
+        HeldBackBy::OlderRelease(id) => (id, admin::HoldReason::OlderRelease),
+        HeldBackBy::NotCaughtUp(id) => (id, admin::HoldReason::NotCaughtUp),
+    };
+    admin::HoldsBack { id, reason }
 }
 
 fn member(member: &admin::Member) -> Result<(u8, Member), admin::Refusal> {

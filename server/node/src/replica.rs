@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use consort_tree::{Caller, Changes, Frozen, Session, Stamp, Tree};
 use consort_wire::{self as wire, ErrorCode, OpCode, Reader, Record, Request, RequestHeader};
-use consort_zab::{Body, Checkpoint, Entry, Membership, Zxid};
+use consort_zab::{Body, Checkpoint, Entry, Membership, Version, Zxid};
 
 use crate::transaction::{Handshake, Header};
 use crate::{Fatal, roster};
@@ -87,6 +87,11 @@ pub(crate) enum Outcome<'a> {
 impl Replica {
     pub fn new(tree: Tree, zxid: Zxid, membership: Option<Arc<Membership>>) -> Self {
         Self { tree, zxid, membership, changes: Changes::default(), reply: Vec::new() }
+    }
+
+    /// The ensemble version that is in force at [`Self::zxid`].
+    pub fn version(&self) -> Version {
+        self.membership.as_ref().map_or(Version::OLDEST, |members| members.ensemble_version)
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
@@ -185,6 +190,14 @@ impl<A: Audience> Cursor<'_, A> {
                 Header::Reap { path } => {
                     let stamp = self.begin();
                     self.replica.tree.reap(stamp, path, &mut self.replica.changes);
+                    self.tell(Outcome::Reaped);
+                }
+                Header::ReapContainer { path, empty_since } => {
+                    let stamp = self.begin();
+                    let Replica { tree, changes, .. } = &mut *self.replica;
+                    if tree.lookup(path).is_some_and(|(stat, _)| stat.pzxid <= empty_since as i64) {
+                        tree.reap(stamp, path, changes);
+                    }
                     self.tell(Outcome::Reaped);
                 }
                 Header::Barrier { id } => {

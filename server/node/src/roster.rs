@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use consort_config::{self as config, Address, Config, Mode, Server};
-use consort_zab::{Identity, Member, MemberId, Membership, Role};
+use consort_zab::{Identity, Member, MemberId, Membership, Role, Version};
 
 /// A member's line. The admin API gives only a peer address, and a standalone server has none.
 pub(crate) fn server(member: &Member) -> Option<Server> {
@@ -22,8 +22,23 @@ pub(crate) fn parse(address: &str) -> Option<Server> {
     })
 }
 
+/// The members' lines, as clients are shown them.
 pub(crate) fn servers(membership: &Membership) -> impl Iterator<Item = (MemberId, Server)> {
-    membership.members.iter().filter_map(|(&id, member)| Some((id, server(member)?)))
+    membership.members.iter().filter_map(|(&id, member)| {
+        let mut server = server(member)?;
+        // The text is part of the replicated tree, so it may differ only with the version.
+        if membership.ensemble_version >= Version::V2 && server.election_port == server.peer.port {
+            server.election_port = nominal_election_port(server.peer.port);
+        }
+        Some((id, server))
+    })
+}
+
+/// No member opens an election port. But Curator parses `/zookeeper/config` with ZooKeeper's own
+/// parser, which throws on a line whose two ports are the same.
+fn nominal_election_port(peer_port: u16) -> u16 {
+    const USUAL: u16 = 3888;
+    if peer_port == USUAL { USUAL + 1 } else { USUAL }
 }
 
 pub(crate) fn role(server: &Server) -> Role {

@@ -1,4 +1,5 @@
-//! What members submit for ordering. This is stored in the log, so it changes only with the format.
+//! What members submit for ordering. This is stored in the log, so it changes only with the
+//! ensemble version: add a variant at the end, and submit it only once that version is in force.
 //!
 //! A payload is a sequence of [`Header`]s in postcard. Clients' writes follow theirs as they came
 //! off the socket.
@@ -23,12 +24,18 @@ pub(crate) enum Header<'a> {
         attachment: u64,
         epoch: u32,
     },
+    /// Deletes an expired TTL node. In version 1 it also deletes an emptied container.
     Reap {
         path: &'a str,
     },
     /// Changes nothing. Its member waits for it, to know that it has all that came before.
     Barrier {
         id: u64,
+    },
+    /// Since version 2. Void if the container has had a child after the zxid `empty_since`.
+    ReapContainer {
+        path: &'a str,
+        empty_since: u64,
     },
 }
 

@@ -41,8 +41,8 @@ pub(crate) fn encode_numbers(format: Format, numbers: &[u64]) -> Vec<u8> {
     encode_header(format, &numbers.iter().flat_map(|n| n.to_le_bytes()).collect::<Vec<_>>())
 }
 
-/// Reads a header's fields.
-pub(crate) fn read_header(file: &OpenFile, format: Format) -> Result<Vec<u8>> {
+/// Reads a header's version and its fields.
+pub(crate) fn read_versioned_header(file: &OpenFile, format: Format) -> Result<(u32, Vec<u8>)> {
     let mut fixed = [0; FIXED_BYTES];
     file.read_at(&mut fixed, 0)?;
     let mut rest = &fixed[8..];
@@ -63,12 +63,12 @@ pub(crate) fn read_header(file: &OpenFile, format: Format) -> Result<Vec<u8>> {
     if crc.get_u32_le() != crc32c(checked) {
         return Err(bad_header(file));
     }
-    Ok(checked[4..].to_vec())
+    Ok((version, checked[4..].to_vec()))
 }
 
 /// Reads a header whose fields are `N` numbers. Each version adds one, which is 0 in those before.
 pub(crate) fn read_numbers<const N: usize>(file: &OpenFile, format: Format) -> Result<[u64; N]> {
-    let fields = read_header(file, format)?;
+    let (_, fields) = read_versioned_header(file, format)?;
     let mut counts = N + 1 - format.version as usize..=N;
     if !counts.any(|count| fields.len() == 8 * count) {
         return Err(bad_header(file));

@@ -44,4 +44,5 @@ pub use snapshot::{
     FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotReader, SnapshotWriter,
     StagedSnapshot,
 };
+pub use state::DirectoryFormat;
 pub use store::{Options, Store, Usage};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::dir::{Dir, Name};
 use crate::log::{Chain, Record, Tail};
 use crate::snapshot::{SnapshotInfo, SnapshotReader};
-use crate::{DirLock, Error, Fs, Options, Result, Store, state};
+use crate::{DirLock, DirectoryFormat, Error, Fs, Options, Result, Store, state};
 
 /// A locked data directory that has yet to be replayed.
 ///
@@ -14,6 +14,7 @@ use crate::{DirLock, Error, Fs, Options, Result, Store, state};
 pub struct Recovery {
     data: Dir,
     options: Options,
+    format: DirectoryFormat,
     state: Option<Vec<u8>>,
     chain: Chain,
     /// Oldest first; the last has been verified.
@@ -44,6 +45,7 @@ impl Recovery {
         }
 
         let state = holds(|name| *name == Name::State).then(|| state::load(&data)).transpose()?;
+        let (format, state) = state.unzip();
         let chain = Chain::load(logs.clone())?;
         if state.is_none() && holds(|name| matches!(name, Name::Snapshot { .. })) {
             return Err(missing_state(&data));
@@ -52,7 +54,15 @@ impl Recovery {
             return Err(Error::damaged(logs.path(), "the log is missing"));
         }
         let snapshots = usable_snapshots(&data, &files, &chain)?;
-        Ok(Self { data, options, state, chain, snapshots, locks })
+        Ok(Self {
+            data,
+            options,
+            format: format.unwrap_or_default(),
+            state,
+            chain,
+            snapshots,
+            locks,
+        })
     }
 
     /// What [`Store::save_state`] last saved. `None` in a new directory.
@@ -96,7 +106,7 @@ impl Recovery {
     }
 
     fn finish(self, tail: Tail) -> Result<Store> {
-        let Self { data, options, chain, snapshots, locks, .. } = self;
+        let Self { data, options, format, chain, snapshots, locks, .. } = self;
         // A process that was killed may have renamed a file and not synced the directory.
         data.sync()?;
         let current = |lineage, zxid| {
@@ -112,6 +122,7 @@ impl Recovery {
             log: chain.resume(tail, &options)?,
             data,
             options,
+            format,
             snapshots,
             written_at_snapshot: 0,
             temporaries: 0,

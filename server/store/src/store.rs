@@ -10,7 +10,7 @@ use crate::log::{Log, Record};
 use crate::snapshot::{
     FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotWriter, StagedSnapshot,
 };
-use crate::{DirLock, Error, Fs, Recovery, Result, state};
+use crate::{DirLock, DirectoryFormat, Error, Fs, Recovery, Result, state};
 
 /// The disk has room while it could hold this many more snapshots, or runs of four segments.
 const ROOM_FACTOR: u64 = 16;
@@ -58,6 +58,7 @@ pub struct Store {
     pub(crate) data: Dir,
     pub(crate) log: Log,
     pub(crate) options: Options,
+    pub(crate) format: DirectoryFormat,
     /// Oldest first. The log reaches back to each.
     pub(crate) snapshots: Vec<SnapshotInfo>,
     /// What `log.written()` was when the newest snapshot began.
@@ -81,7 +82,18 @@ impl Store {
 
     /// Replaces the state, atomically and durably. Save one before the first record or snapshot.
     pub fn save_state(&mut self, state: &[u8]) -> Result<()> {
-        self.change(|store| state::save(&store.data, state))
+        self.change(|store| state::save(&store.data, store.format, state))
+    }
+
+    /// Marks the directory as having at least this format, and saves `state` with the mark. Call it
+    /// before storing what needs that format: an older release then refuses the directory and says
+    /// why, instead of taking what it cannot read for damage.
+    pub fn raise_format(&mut self, format: DirectoryFormat, state: &[u8]) -> Result<()> {
+        if format <= self.format {
+            return Ok(());
+        }
+        self.format = format;
+        self.save_state(state)
     }
 
     /// Buffers a record whose body is `parts`, joined. Zxids must rise.

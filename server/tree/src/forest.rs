@@ -7,7 +7,7 @@ use consort_wire::Stat;
 
 use crate::acl::{AclList, AclTable};
 use crate::directory::{Directory, Usage};
-use crate::node::{Node, Offspring};
+use crate::node::{Due, Node, Offspring};
 use crate::slab::{Id, Pages, Slab};
 
 /// The first node linked.
@@ -29,8 +29,8 @@ pub(crate) struct Forest {
     pub acls: AclTable,
     /// By owning session.
     ephemerals: BTreeSet<(i64, Id)>,
-    /// By [`Node::due_at`].
-    due: BTreeSet<(i64, Id)>,
+    /// By [`Node::due`].
+    due: BTreeSet<(Due, Id)>,
     name_bytes: usize,
     digest: u64,
     in_transaction: bool,
@@ -134,8 +134,9 @@ impl Forest {
         self.ephemerals.range((session, Id::FIRST)..=(session, Id::LAST)).map(|&(_, id)| id)
     }
 
-    pub fn due(&self, now_ms: i64) -> impl Iterator<Item = Id> {
-        self.due.range(..=(now_ms, Id::LAST)).map(|&(_, id)| id)
+    /// The childless nodes whose [`Node::due`] lies in this range, both ends included.
+    pub fn due_between(&self, first: Due, last: Due) -> impl Iterator<Item = Id> {
+        self.due.range((first, Id::FIRST)..=(last, Id::LAST)).map(|&(_, id)| id)
     }
 }
 
@@ -255,7 +256,7 @@ impl Forest {
         self.digest = self.digest.wrapping_add(node.digest());
         self.name_bytes += node.name().len();
         self.ephemerals.extend(node.kind().session().map(|session| (session, id)));
-        self.due.extend(node.due_at().map(|at| (at, id)));
+        self.due.extend(node.due().map(|at| (at, id)));
     }
 
     fn leave(&mut self, id: Id) {
@@ -265,7 +266,7 @@ impl Forest {
         if let Some(session) = node.kind().session() {
             self.ephemerals.remove(&(session, id));
         }
-        if let Some(at) = node.due_at() {
+        if let Some(at) = node.due() {
             self.due.remove(&(at, id));
         }
     }
@@ -273,11 +274,11 @@ impl Forest {
     /// Makes a change that may move the moment at which a node is due.
     fn adjust(&mut self, id: Id, change: impl FnOnce(&mut Node)) {
         let node = &mut self.nodes[id];
-        if let Some(at) = node.due_at() {
+        if let Some(at) = node.due() {
             self.due.remove(&(at, id));
         }
         change(node);
-        self.due.extend(node.due_at().map(|at| (at, id)));
+        self.due.extend(node.due().map(|at| (at, id)));
     }
 
     /// Counts a change among the children of `parent` there and in every ancestor.

@@ -81,6 +81,15 @@ pub(crate) struct Offspring {
     pub pzxid: i64,
 }
 
+/// Orders the childless nodes that the server deletes by itself.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Due {
+    /// A container, whose last child went at this zxid.
+    Emptied { zxid: i64 },
+    /// A TTL node, and the first moment at which its time has run out.
+    Expires { at_ms: i64 },
+}
+
 /// What a persistent node that never had a child does without.
 #[derive(Clone)]
 struct Extra {
@@ -194,13 +203,16 @@ impl Node {
         StoredStat { czxid, mzxid, ctime, mtime, version, children_created, aversion, pzxid }
     }
 
-    /// The first moment at which the server may delete it, if there is one.
+    /// Why and from when the server may delete it, if it may.
     #[inline]
-    pub fn due_at(&self) -> Option<i64> {
+    pub fn due(&self) -> Option<Due> {
+        let Offspring { created, pzxid } = self.offspring();
         match self.kind() {
             _ if self.directory.is_some() => None,
-            Kind::Container if self.offspring().created != 0 => Some(i64::MIN),
-            Kind::Ttl { millis } => Some(self.mtime.saturating_add(millis).saturating_add(1)),
+            Kind::Container if created != 0 => Some(Due::Emptied { zxid: pzxid }),
+            Kind::Ttl { millis } => {
+                Some(Due::Expires { at_ms: self.mtime.saturating_add(millis).saturating_add(1) })
+            }
             _ => None,
         }
     }

@@ -6,7 +6,7 @@ use consort_wire::{Acl, Create, CreateMode, ErrorCode, EventType, List, MultiHea
 use consort_wire::{Put, Request, perms};
 
 use crate::directory::Usage;
-use crate::node::{Node, Offspring};
+use crate::node::{Due, Node, Offspring};
 use crate::slab::Id;
 use crate::{CONFIG, Caller, Changes, Kind, Rules, Stamp, StoredStat, Tree, acl, path};
 
@@ -33,14 +33,27 @@ impl Tree {
             .apply(Request::decode(op, body)?)
     }
 
-    /// Up to `limit` container and TTL nodes that [`Tree::reap`] would delete at `now_ms`.
-    pub fn due(&self, now_ms: i64, limit: usize) -> Vec<String> {
-        self.forest.due(now_ms).take(limit).map(|id| self.forest.pages().path(id)).collect()
+    /// The childless TTL nodes whose time has run out at `now_ms`.
+    pub fn expired_ttl_nodes(&self, now_ms: i64) -> impl Iterator<Item = String> {
+        self.paths_due(Due::Expires { at_ms: i64::MIN }, Due::Expires { at_ms: now_ms })
     }
 
-    /// Deletes a container or TTL node if it is still due, and says whether it did.
+    /// The containers that have had a child, and have been empty ever since the transaction `zxid`.
+    pub fn containers_empty_since(&self, zxid: i64) -> impl Iterator<Item = String> {
+        self.paths_due(Due::Emptied { zxid: i64::MIN }, Due::Emptied { zxid })
+    }
+
+    fn paths_due(&self, first: Due, last: Due) -> impl Iterator<Item = String> {
+        self.forest.due_between(first, last).map(|id| self.forest.pages().path(id))
+    }
+
+    /// Deletes an emptied container or an expired TTL node, and says whether the node was one.
     pub fn reap(&mut self, stamp: Stamp, path: &str, changes: &mut Changes) -> bool {
-        let is_due = |&id: &Id| self.forest[id].due_at().is_some_and(|at| at <= stamp.time_ms);
+        let is_due = |&id: &Id| match self.forest[id].due() {
+            Some(Due::Emptied { .. }) => true,
+            Some(Due::Expires { at_ms }) => at_ms <= stamp.time_ms,
+            None => false,
+        };
         let found = self.forest.find(path).filter(is_due);
         found.map(|id| self.remove(stamp, id, path, changes)).is_some()
     }

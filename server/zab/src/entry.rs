@@ -1,4 +1,5 @@
-//! What the log holds. These types are stored on disk, so they change only with the format.
+//! What the log holds. These types are stored on disk, so they change only with the
+//! [`Version`](crate::Version).
 
 use std::sync::Arc;
 

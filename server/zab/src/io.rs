@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Entry, MemberId, Membership, Message, Refusal, Zxid};
+use crate::{Change, Entry, MemberId, Membership, Message, Refusal, Version, Zxid};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Now {
@@ -58,8 +58,9 @@ pub struct SnapshotChunk {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
-    /// A new link to this peer, replacing any other. Nothing from an older link may follow.
-    LinkUp(MemberId),
+    /// A new link to this peer, replacing any other, and the latest version that the peer
+    /// supports. Nothing from an older link may follow.
+    LinkUp(MemberId, Version),
     LinkDown(MemberId),
     Message(MemberId, Message),
     /// Part of a long message has arrived, so the peer is not silent.

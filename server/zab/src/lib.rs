@@ -32,10 +32,12 @@ mod local;
 mod log;
 mod machine;
 mod membership;
+mod membership_format;
 mod message;
 mod outbox;
 mod peers;
 mod settings;
+mod version;
 mod zxid;
 
 pub use entry::{Body, Entry, Submission};
@@ -49,4 +51,5 @@ pub use membership::{
 };
 pub use message::{Keenness, Message, Notice, Order, Report, Stance};
 pub use settings::Settings;
+pub use version::{HeldBackBy, Version};
 pub use zxid::Zxid;

@@ -60,11 +60,12 @@ struct DiskQueue {
 }
 
 impl Local {
-    pub fn new(settings: Settings, recovered: Recovered, now: Now) -> Self {
+    pub fn new(mut settings: Settings, recovered: Recovered, now: Now) -> Self {
         let Recovered { mut promise, base, epoch_ends, applied, membership, tail } = recovered;
         let mut log = Log::new(base, epoch_ends, applied, membership);
         tail.into_iter().for_each(|entry| log.append(entry));
         promise.accepted_epoch = promise.accepted_epoch.max(log.last().epoch());
+        settings.newest_version = settings.newest_version.max(log.ensemble_version());
         Self {
             outbox: Outbox::new(settings.stream),
             settings,

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::{Body, Entry, Membership, Phase, Zxid};
+use crate::{Body, Entry, Membership, Phase, Version, Zxid};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Log {
@@ -62,6 +62,11 @@ impl Log {
 
     pub fn delivered_membership(&self) -> Option<&Arc<Membership>> {
         self.delivered_membership.as_ref()
+    }
+
+    /// The version that it takes to read the whole log, committed or not.
+    pub fn ensemble_version(&self) -> Version {
+        self.membership().map_or(Version::OLDEST, |membership| membership.ensemble_version)
     }
 
     /// Whether the latest membership is committed, given the commit point.

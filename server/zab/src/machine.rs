@@ -8,9 +8,9 @@ use crate::follower::Follower;
 use crate::leader::Leader;
 use crate::local::Local;
 use crate::{
-    DiskOp, DiskReply, Effect, Event, FollowerStatus, Input, Keenness, MemberId, Membership,
-    Message, Notice, Now, Problem, Recovered, Refusal, Report, Role, Settings, Stance, Standing,
-    State, Zxid,
+    DiskOp, DiskReply, Effect, Event, FollowerStatus, HeldBackBy, Input, Keenness, MemberId,
+    Membership, Message, Notice, Now, Problem, Recovered, Refusal, Report, Role, Settings, Stance,
+    Standing, State, Version, Zxid,
 };
 
 /// See the [crate documentation](crate) for how to drive it.
@@ -79,9 +79,9 @@ impl Zab {
         let up_to_date = self.is_up_to_date();
         let local = &mut self.local;
         match input {
-            Input::LinkUp(peer) => {
+            Input::LinkUp(peer, newest_version) => {
                 self.link_down(peer);
-                self.local.peers.link_up(peer, now.uptime);
+                self.local.peers.link_up(peer, newest_version, now.uptime);
                 self.local.send(peer, Message::Notice(self.notice()));
                 // The others must not be left with an older notice than this peer.
                 self.published = None;
@@ -124,6 +124,7 @@ impl Zab {
     pub fn poll(&mut self, now: Now) -> impl Iterator<Item = Effect> {
         self.local.now = now;
         self.drop_silent_peers();
+        self.drop_outdated_peers();
         self.leave_if_due();
         while self.poll_mode() {}
         self.publish();
@@ -148,6 +149,19 @@ impl Zab {
     pub fn followers(&self) -> Vec<FollowerStatus> {
         match &self.mode {
             Mode::Leading(leader) => leader.follower_statuses(&self.local),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The latest version that this member supports, which its driver announces on each link.
+    pub fn newest_version(&self) -> Version {
+        self.local.settings.newest_version
+    }
+
+    /// Who keeps the version from rising. Empty unless this member leads.
+    pub fn version_held_back_by(&self) -> Vec<HeldBackBy> {
+        match &self.mode {
+            Mode::Leading(leader) => leader.version_held_back_by(&self.local),
             _ => Vec::new(),
         }
     }
@@ -283,6 +297,14 @@ impl Zab {
         }
         for peer in self.local.peers.silent_since(now.saturating_sub(silence)) {
             self.local.disconnect(peer, "it has gone silent");
+            self.link_down(peer);
+        }
+    }
+
+    /// A peer that cannot read this member's log could neither follow it nor be trusted to lead it.
+    fn drop_outdated_peers(&mut self) {
+        for peer in self.local.peers.older_than(self.local.log.ensemble_version()) {
+            self.local.disconnect(peer, "it does not support the ensemble's version");
             self.link_down(peer);
         }
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Zxid;
+use crate::membership_format::StoredMembership;
+use crate::{Version, Zxid};
 
 /// A member's `myid`.
 pub type MemberId = u8;
@@ -52,12 +53,15 @@ pub enum Phase {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "StoredMembership", into = "StoredMembership")]
 pub struct Membership {
     pub identity: Identity,
     /// The zxid of the entry that brought these members. Settling keeps it.
     pub version: Zxid,
     pub members: BTreeMap<MemberId, Member>,
     pub phase: Phase,
+    /// The protocol, rules and formats that are in force from this membership on.
+    pub ensemble_version: Version,
 }
 
 /// A request to change the members.
@@ -101,7 +105,8 @@ pub enum Refusal {
 impl Membership {
     /// Members that are yet to be founded.
     pub fn unfounded(identity: Identity, members: BTreeMap<MemberId, Member>) -> Self {
-        Self { identity, version: Zxid::ZERO, members, phase: Phase::Unfounded }
+        let (version, ensemble_version) = (Zxid::ZERO, Version::OLDEST);
+        Self { identity, version, members, phase: Phase::Unfounded, ensemble_version }
     }
 
     /// The voters once any change under way is done.
@@ -148,7 +153,7 @@ impl Membership {
 
     /// The membership that takes this one to `members`.
     pub(crate) fn changed_to(&self, members: BTreeMap<MemberId, Member>, version: Zxid) -> Self {
-        let mut next = Self { identity: self.identity, version, members, phase: Phase::Settled };
+        let mut next = Self { version, members, phase: Phase::Settled, ..*self };
         if !next.seats().eq(self.seats()) {
             next.phase = Phase::Joint(self.seats().collect());
         }

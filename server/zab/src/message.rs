@@ -1,4 +1,7 @@
 //! What members say to each other. A link delivers messages in order, or breaks.
+//!
+//! Messages are encoded by position. To change one, add a variant at the end of its enum, and send
+//! it only once the [`Version`](crate::Version) that brings it is in force.
 
 use std::sync::Arc;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{Incarnation, MemberId, Notice, Zxid};
+use crate::{Incarnation, MemberId, Notice, Version, Zxid};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Peers {
@@ -16,6 +16,7 @@ pub(crate) struct Peers {
 struct Link {
     heard_at: Duration,
     notice: Option<Notice>,
+    newest_version: Version,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,8 +27,8 @@ struct Memory {
 }
 
 impl Peers {
-    pub fn link_up(&mut self, id: MemberId, now: Duration) {
-        self.links.insert(id, Link { heard_at: now, notice: None });
+    pub fn link_up(&mut self, id: MemberId, newest_version: Version, now: Duration) {
+        self.links.insert(id, Link { heard_at: now, notice: None, newest_version });
     }
 
     pub fn link_down(&mut self, id: MemberId) {
@@ -83,6 +84,16 @@ impl Peers {
 
     pub fn notices(&self) -> impl Iterator<Item = (MemberId, &Notice)> {
         self.links.iter().filter_map(|(&id, link)| Some((id, link.notice.as_ref()?)))
+    }
+
+    /// The latest version that a linked peer supports.
+    pub fn newest_version(&self, id: MemberId) -> Option<Version> {
+        self.links.get(&id).map(|link| link.newest_version)
+    }
+
+    /// The linked peers that do not support `version`.
+    pub fn older_than(&self, version: Version) -> Vec<MemberId> {
+        self.linked().filter(|&id| self.newest_version(id) < Some(version)).collect()
     }
 
     pub fn silent_since(&self, cutoff: Duration) -> Vec<MemberId> {

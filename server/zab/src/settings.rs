@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Incarnation, MemberId};
+use crate::{Incarnation, MemberId, Version};
 
 /// Who a member is, and its limits. Only tests change the limits.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -9,6 +9,8 @@ pub struct Settings {
     pub incarnation: Incarnation,
     /// Tells this process's submissions from all others. Random, and new at every start.
     pub stream: u64,
+    /// The latest version that this member agrees to. A later one in its own log overrides it.
+    pub newest_version: Version,
     /// The longest that the driver may go without polling.
     pub tick: Duration,
     /// How often a member repeats its notice, so that silence means trouble.
@@ -35,6 +37,7 @@ impl Settings {
             id,
             incarnation,
             stream,
+            newest_version: Version::NEWEST,
             tick: Duration::from_millis(50),
             heartbeat: Duration::from_millis(150),
             silence: Duration::from_secs(1),

@@ -20,7 +20,7 @@ const DEBIAN_JARS: &[&str] = &[
 
 /// Runs a Java class that extends `Failover`, and kills the leader when it asks.
 fn through_failover(classpath: &str, class: &str, scenario: &str) {
-    let mut ensemble = three_members().start();
+    let mut ensemble = three_members().config("znode.container.checkIntervalMs=1000").start();
     let (leader, dir) = (ensemble.leader(), ensemble.dir().to_owned());
     let sources = ["Failover", class].map(|class| beside_this_file(&format!("{class}.java")));
     run(Command::new("javac").args(["-cp", classpath, "-d"]).arg(&dir).args(sources));

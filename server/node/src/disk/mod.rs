@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use consort_store::{
     Error, ErrorKind, FinishedSnapshot, Garbage, IncomingSnapshot, SnapshotWriter, Store, Usage,
 };
-use consort_zab::{DiskOp, DiskReply, SnapshotChunk, Zxid};
+use consort_zab::{Body, DiskOp, DiskReply, Membership, SnapshotChunk, Zxid};
 
 use self::policy::Growth;
 pub use self::policy::SnapshotPolicy;
@@ -73,6 +73,9 @@ impl Disk {
             DiskOp::Append(entry) => {
                 // A transfer that was abandoned must not keep its space.
                 self.incoming = None;
+                if let Body::Membership(membership) = &entry.body {
+                    self.raise_format_for(membership)?;
+                }
                 self.scratch.clear();
                 codec::append(&entry, &mut self.scratch);
                 self.store.append(entry.zxid.0, &[&self.scratch])?;
@@ -107,6 +110,12 @@ impl Disk {
         Ok(())
     }
 
+    /// Comes before history of this membership's version reaches the disk.
+    fn raise_format_for(&mut self, membership: &Membership) -> Result<(), Error> {
+        let format = durable::directory_format(membership.ensemble_version);
+        self.store.raise_format(format, &codec::to_vec(&self.state))
+    }
+
     fn receive(&mut self, chunk: &SnapshotChunk, done: &mut Done) -> Result<(), Error> {
         let zxid = chunk.zxid;
         let bad = |cause: &str| Error::BadTransfer { zxid: zxid.0, cause: cause.to_owned() };
@@ -125,6 +134,7 @@ impl Disk {
             other => other,
         })?;
         let membership = replica.membership.clone().ok_or_else(|| bad("it names no members"))?;
+        self.raise_format_for(&membership)?;
         self.store.install(staged)?;
         tracing::info!("installed the leader's snapshot at {zxid}");
         self.transactions_since_snapshot = 0;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use consort_tree::{Caller, Rules, Scheme};
 use consort_wire::{Acl, Create, CreateMode, List, Request};
 use consort_zab::{
-    Body, Entry, Identity, Member, Membership, Phase, Promise, Role, Submission, Zxid,
+    Body, Entry, Identity, Member, Membership, Phase, Promise, Role, Submission, Version, Zxid,
 };
 
 use super::Golden;
@@ -166,4 +166,31 @@ pub(super) fn add_version_1(golden: &mut Golden) {
     history.log_header("expire", Header::Expire { session, attachment, epoch: EPOCH });
     history.open_session("second-handshake");
     history.log_requests("close", &[Request::CloseSession]);
+}
+
+pub(super) fn add_version_2(golden: &mut Golden) {
+    let mut history = History { golden, replica: Replica::default(), session: (0, 0) };
+    history.log_membership("founding", membership(Zxid::new(EPOCH, 0), Phase::Founding));
+    let settled = membership(Zxid::new(EPOCH, 1), Phase::Settled);
+    history.log_membership("raise", Membership { ensemble_version: Version::V2, ..settled });
+    assert_eq!(
+        str::from_utf8(history.replica.tree.config()).unwrap(),
+        "server.1=one:2888:3888:participant;0.0.0.0:2181\nserver.2=two:2888:3888:participant\n\
+         server.101=three:2888:3888:observer\nversion=100000001"
+    );
+
+    history.open_session("handshake");
+    let (path, child) = ("/container", "/container/child");
+    let use_container =
+        [create(child, CreateMode::Persistent), Request::Delete { path: child, version: 0 }];
+    history.log_requests("container", &[create(path, CreateMode::Container)]);
+    history.log_requests("first-use", &use_container);
+    let empty_since = history.replica.zxid.0;
+    history.log_requests("second-use", &use_container);
+    history.log_header("void-reap", Header::ReapContainer { path, empty_since });
+    assert!(history.replica.tree.lookup(path).is_some());
+    history.add_snapshot();
+    let empty_since = history.replica.zxid.0;
+    history.log_header("reap", Header::ReapContainer { path, empty_since });
+    assert!(history.replica.tree.lookup(path).is_none());
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use consort_zab::{
     Body, Change, Checkpoint, Entry, Identity, Keenness, Message, Notice, Order, Refusal, Report,
-    Role, SnapshotChunk, Stance, Submission, Zxid,
+    Role, SnapshotChunk, Stance, Submission, Version, Zxid,
 };
 
 use super::Golden;
 use crate::peers::Frame;
+use crate::peers::hello::{Extension, Greeting, Hello};
 
 pub(super) fn add_version_1(golden: &mut Golden) {
     for (name, notice) in notices() {
@@ -26,6 +27,31 @@ pub(super) fn add_version_1(golden: &mut Golden) {
         golden.add(&format!("report-{name}"), &Frame::Zab(Message::Report(report)));
     }
     golden.add("introduce", &Frame::Introduce { id: 4, address: "four:2888".into() });
+}
+
+pub(super) fn add_version_2(golden: &mut Golden) {
+    golden.add_bytes("hello", &hello(Version::V2).encode());
+}
+
+fn hello(newest_version: Version) -> Hello {
+    let hints = BTreeMap::from([(3, ([10, 0, 0, 3], 2888).into())]);
+    Hello {
+        oldest_version: Version::V1,
+        greeting: Greeting { from: 1, to: 2, boot: 5, port: 2888, hints },
+        extension: Extension { newest_version },
+    }
+}
+
+#[tokio::test]
+async fn a_hello_of_version_1_is_read_and_so_is_one_with_parts_from_a_later_release() {
+    let released = "434e535254504552 00000001 0000000e 010205c816 0103000a000003c816";
+    let released = hex::decode(released.replace(' ', "")).unwrap();
+    assert_eq!(Hello::read(&mut &released[..]).await.unwrap(), hello(Version::V1));
+
+    let mut later = hello(Version(3)).encode();
+    later.push(0xff);
+    later[15] += 1;
+    assert_eq!(Hello::read(&mut &later[..]).await.unwrap(), hello(Version(3)));
 }
 
 fn notices() -> [(&'static str, Notice); 5] {

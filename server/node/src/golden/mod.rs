@@ -46,3 +46,15 @@ fn version_1_is_written_and_applied_as_it_was_released() {
     history::add_version_1(&mut golden);
     golden.assert_matches(include_str!("version-1.txt"));
 }
+
+#[test]
+fn version_2_is_written_and_applied_as_it_is_pinned() {
+    let mut golden = Golden::default();
+    messages::add_version_2(&mut golden);
+    history::add_version_2(&mut golden);
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/golden/version-2.txt");
+    if std::env::var_os("CONSORT_GENERATE").is_some() {
+        std::fs::write(path, &golden.0).unwrap();
+    }
+    golden.assert_matches(&std::fs::read_to_string(path).unwrap());
+}

@@ -34,6 +34,9 @@ fn consensus(page: &mut Page, member: &Handle, status: &Status) {
     let has_leader = status.state != State::Looking && status.leader.is_some();
     page.gauge("has_leader", "1 while the member leads or follows.", has_leader.into());
     page.gauge("epoch", "The latest leader's epoch.", status.epoch.into());
+    if let Some(version) = &status.ensemble_version {
+        page.gauge("ensemble_version", "The ensemble version in force.", version.in_force.into());
+    }
     let gauges = member.gauges();
     page.counter("elections_total", "Leaders' epochs that the member joined.", gauges.elections);
     let help = "Time from logging a proposal to knowing it committed.";

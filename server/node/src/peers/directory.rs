@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use consort_config::{Address, Config, Role, Server};
-use consort_zab::{MemberId, Membership, Phase};
+use consort_zab::{MemberId, Membership, Phase, Version};
 use tokio::time::Instant;
 
 use crate::roster;
@@ -43,6 +43,12 @@ impl Directory {
             self.memberships = memberships.map(Option::<&_>::cloned);
             self.members = memberships.iter().flatten().flat_map(|m| roster::servers(m)).collect();
         }
+    }
+
+    /// The version of the latest membership, which a peer must support.
+    pub fn ensemble_version(&self) -> Version {
+        let latest = self.memberships.iter().flatten().next_back();
+        latest.map_or(Version::OLDEST, |membership| membership.ensemble_version)
     }
 
     pub fn introduce(&mut self, id: MemberId, address: Address) {

@@ -1,6 +1,6 @@
 //! Turns a TCP connection into a link with a known member, or refuses it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -9,22 +9,18 @@ use std::time::Duration;
 use consort_admin::MEMBER_NAME;
 use consort_config::{Address, Mode};
 use consort_security::{Certificate, Tls};
-use consort_zab::MemberId;
+use consort_zab::{MemberId, Version};
 use futures::FutureExt;
 use futures::future::{join_all, select_ok};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::timeout;
 
 use super::directory::Directory;
-use super::link::encode;
+use super::hello::{Extension, Greeting, Hello};
 use crate::Shared;
 
-const MAGIC: [u8; 8] = *b"CNSRTPER";
-const PROTOCOL_VERSION: u32 = 1;
-const MAX_HELLO_BYTES: u32 = 16 << 10;
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
 const MAX_COMPLAINTS: usize = 256;
@@ -36,23 +32,14 @@ pub(super) struct Greeted {
     pub peer: MemberId,
     pub boot: u64,
     pub dialler: MemberId,
+    pub newest_version: Version,
     pub stream: Box<dyn Stream>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Hello {
-    from: MemberId,
-    to: MemberId,
-    /// Tells a restarted process from the one that held the last link.
-    boot: u64,
-    port: u16,
-    /// Where the sender last saw others. Heeded only over TLS.
-    hints: BTreeMap<MemberId, SocketAddr>,
 }
 
 pub(super) struct Greeter {
     me: MemberId,
     boot: u64,
+    newest_version: Version,
     local: Option<SocketAddr>,
     tls: Option<Tls>,
     managed: bool,
@@ -73,6 +60,7 @@ impl Greeter {
         Self {
             me: config.id,
             boot: rand::random(),
+            newest_version: shared.newest_version,
             local,
             tls: shared.security.peer_tls.clone(),
             managed: config.mode == Mode::Managed,
@@ -114,10 +102,12 @@ impl Greeter {
             let (mut stream, certificate) = self.secure(stream, true).await?;
             self.say_hello(&mut stream, peer).await?;
             let hello = self.hear_hello(&mut stream).await?;
-            if hello.from != peer {
-                return Err(io::Error::other(format!("it is member {}, not {peer}", hello.from)));
+            let from = hello.greeting.from;
+            if from != peer {
+                return Err(io::Error::other(format!("it is member {from}, not {peer}")));
             }
             self.check_certificate(peer, certificate, self.verify_server_names)?;
+            self.check_versions(&hello)?;
             Ok(self.admit(hello, at.ip(), self.me, stream))
         };
         self.unless_refused(at.ip(), greeting.await)
@@ -138,12 +128,14 @@ impl Greeter {
         let greeting = async {
             let (mut stream, certificate) = self.secure(stream, false).await?;
             let hello = self.hear_hello(&mut stream).await?;
-            let peer = hello.from;
+            let peer = hello.greeting.from;
             self.check_certificate(peer, certificate, self.verify_client_names)?;
             if self.tls.is_none() {
                 self.check_source(peer, from.ip()).await?;
             }
             self.say_hello(&mut stream, peer).await?;
+            // After the answer, from which a caller of another release learns why it is refused.
+            self.check_versions(&hello)?;
             Ok(self.admit(hello, from.ip(), peer, stream))
         };
         self.unless_refused(from.ip(), timeout(HANDSHAKE_LIMIT, greeting).await.ok()?)
@@ -163,33 +155,31 @@ impl Greeter {
     }
 
     async fn say_hello(&self, stream: &mut impl Stream, to: MemberId) -> io::Result<()> {
-        let hints = self.directory.lock().hints().clone();
+        let (hints, oldest_version) = {
+            let directory = self.directory.lock();
+            (directory.hints().clone(), directory.ensemble_version())
+        };
         let port = self.local.map_or(0, |local| local.port());
-        let mut bytes = [&MAGIC[..], &PROTOCOL_VERSION.to_be_bytes()].concat();
-        encode(&Hello { from: self.me, to, boot: self.boot, port, hints }, &mut bytes);
-        stream.write_all(&bytes).await
+        let hello = Hello {
+            oldest_version,
+            greeting: Greeting { from: self.me, to, boot: self.boot, port, hints },
+            extension: Extension { newest_version: self.newest_version },
+        };
+        stream.write_all(&hello.encode()).await
     }
 
     async fn hear_hello(&self, stream: &mut impl Stream) -> io::Result<Hello> {
-        if stream.read_u64().await?.to_be_bytes() != MAGIC {
-            return Err(io::Error::other(
-                "it does not speak Consort's peer protocol, or only one side uses TLS",
-            ));
-        }
-        let (version, length) = (stream.read_u32().await?, stream.read_u32().await?);
-        if version != PROTOCOL_VERSION || length > MAX_HELLO_BYTES {
-            let problem = format!("its peer protocol is version {version}, not {PROTOCOL_VERSION}");
-            return Err(io::Error::other(problem));
-        }
-        let mut bytes = vec![0; length as usize];
-        stream.read_exact(&mut bytes).await?;
-        let hello: Hello = postcard::from_bytes(&bytes).map_err(io::Error::other)?;
-        if hello.to != self.me || hello.from == self.me {
-            let Hello { from, to, .. } = hello;
+        let hello = Hello::read(stream).await?;
+        let Greeting { from, to, .. } = hello.greeting;
+        if to != self.me || from == self.me {
             let problem = format!("it is member {from} calling {to}, and this is {}", self.me);
             return Err(io::Error::other(problem));
         }
         Ok(hello)
+    }
+
+    fn check_versions(&self, hello: &Hello) -> io::Result<()> {
+        hello.check_versions(self.directory.lock().ensemble_version(), self.newest_version)
     }
 
     fn check_certificate(
@@ -221,16 +211,17 @@ impl Greeter {
     }
 
     fn admit(&self, hello: Hello, ip: IpAddr, dialler: u8, stream: Box<dyn Stream>) -> Greeted {
+        let Greeting { from: peer, boot, port, hints, .. } = hello.greeting;
         if self.tls.is_some() {
             let mut directory = self.directory.lock();
-            for (id, address) in hello.hints {
+            for (id, address) in hints {
                 if !directory.hints().contains_key(&id) {
                     directory.hint(id, address);
                 }
             }
-            directory.hint(hello.from, (ip, hello.port).into());
+            directory.hint(peer, (ip, port).into());
         }
-        Greeted { peer: hello.from, boot: hello.boot, dialler, stream }
+        Greeted { peer, boot, dialler, newest_version: hello.extension.newest_version, stream }
     }
 
     /// Warns of each refusal once, as a refused peer comes back every second.

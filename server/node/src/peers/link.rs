@@ -9,7 +9,6 @@ use std::task::{Context, Poll};
 use bytes::{Buf, BytesMut};
 use consort_wire::{frame, split_frame};
 use consort_zab::MemberId;
-use serde::Serialize;
 use tokio_util::io::poll_read_buf;
 
 use super::Frame;
@@ -46,7 +45,7 @@ impl Link {
     }
 
     pub fn queue(&mut self, message: &Frame) {
-        encode(message, &mut self.output.bytes);
+        frame(&mut self.output.bytes, |out| crate::codec::append(message, out));
     }
 
     /// Sends as much of what is queued as the socket takes.
@@ -79,8 +78,4 @@ impl Link {
         cx.waker().wake_by_ref();
         Ok(())
     }
-}
-
-pub(super) fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
-    frame(out, |out| crate::codec::append(value, out));
 }

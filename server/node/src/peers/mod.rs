@@ -4,6 +4,7 @@
 
 mod directory;
 mod handshake;
+pub(crate) mod hello;
 mod link;
 
 use std::collections::BTreeMap;
@@ -173,7 +174,7 @@ impl Peers {
     }
 
     fn link_up(&mut self, greeted: Greeted) -> Option<Input> {
-        let peer = greeted.peer;
+        let Greeted { peer, newest_version, .. } = greeted;
         if greeted.dialler == self.me
             && let Some(dial) = self.dials.get_mut(&peer)
         {
@@ -186,7 +187,7 @@ impl Peers {
         }
         tracing::debug!("linked with member {peer}");
         self.links.insert(peer, Link::new(greeted));
-        Some(Input::LinkUp(peer))
+        Some(Input::LinkUp(peer, newest_version))
     }
 }
 

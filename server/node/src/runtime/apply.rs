@@ -25,10 +25,13 @@ pub(super) enum Work {
 /// Runs until `inbox` closes.
 pub(super) async fn run(
     service: &Service,
+    container_check_interval: Duration,
     mut inbox: UnboundedReceiver<Work>,
 ) -> Result<(), Fatal> {
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut reaps = tokio::time::interval(Service::reap_period(container_check_interval));
+    reaps.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut busy = Duration::ZERO;
     loop {
         tokio::select! {
@@ -41,6 +44,7 @@ pub(super) async fn run(
                 }
                 service.tick();
             }
+            _ = reaps.tick() => service.reap(container_check_interval),
             work = inbox.recv() => {
                 let Some(work) = work else { return Ok(()) };
                 carry_out(service, work, &mut busy).await?;

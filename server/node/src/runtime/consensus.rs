@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use consort_config::Address;
 use consort_zab::{
-    Change, DiskOp, Effect, Event, FollowerStatus, Input, MemberId, Membership, Problem, Refusal,
-    Standing, State, Zab, Zxid,
+    Change, DiskOp, Effect, Event, FollowerStatus, HeldBackBy, Input, MemberId, Membership,
+    Problem, Refusal, Standing, State, Zab, Zxid,
 };
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -44,7 +44,10 @@ pub(crate) struct View {
     /// The ensemble whose history this member holds for good.
     pub ensemble: Option<u64>,
     pub membership: Option<Arc<Membership>>,
+    /// The end of the log, committed or not.
+    pub logged: Zxid,
     pub followers: Vec<FollowerStatus>,
+    pub version_held_back_by: Vec<HeldBackBy>,
     pub peers: Vec<MemberId>,
     pub problem: Option<Problem>,
     pub log_needed_after: Option<Zxid>,
@@ -78,7 +81,9 @@ pub(super) async fn run(
     listener: Option<TcpListener>,
     channels: Channels,
 ) {
-    let peers = Peers::new(shared, listener);
+    let mut peers = Peers::new(shared, listener);
+    // Before any peer is answered, which is told the version of this member's log.
+    peers.tend([zab.committed_membership(), zab.membership()]);
     let (installed, changes, logged) = Default::default();
     let mut driver =
         Driver { shared, zab, peers, channels, installed, changes, changes_asked: 0, logged };
@@ -187,7 +192,9 @@ impl Driver<'_> {
             standing: zab.standing(),
             ensemble: notice.identity.filter(|_| notice.bound).map(|identity| identity.ensemble),
             membership: zab.committed_membership().cloned(),
+            logged: notice.last,
             followers: zab.followers(),
+            version_held_back_by: zab.version_held_back_by(),
             peers: self.peers.linked(),
             problem: zab.problem(),
             log_needed_after: zab.log_needed_after(),

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use consort_config::{Config, Mode};
 use consort_security::Security;
 use consort_store::{Options, RealFs};
-use consort_zab::{Incarnation, Membership, Now, Phase, Settings, State, Zab};
+use consort_zab::{Incarnation, Membership, Now, Phase, Settings, State, Version, Zab};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -35,6 +35,8 @@ pub(crate) struct Shared {
     pub config: Config,
     pub security: Security,
     pub incarnation: Incarnation,
+    /// The latest ensemble version that this member agrees to.
+    pub newest_version: Version,
     pub service: Service,
     pub view: Mutex<View>,
     pub gauges: Mutex<Gauges>,
@@ -61,7 +63,11 @@ impl Member {
         let peer_port = config.peers.listen.as_ref().map(|at| net::listen(&peer_key, at, None));
         let peer_port = peer_port.transpose()?;
 
-        let settings = Settings::new(config.id, incarnation, rand::random());
+        let allowed_version = config.max_ensemble_version.map_or(Version::NEWEST, Version);
+        let settings = Settings {
+            newest_version: allowed_version.clamp(Version::OLDEST, Version::NEWEST),
+            ..Settings::new(config.id, incarnation, rand::random())
+        };
         let (tick, users) = (settings.tick, security.users.clone());
         let service_settings = service::Settings::new(&config, users, settings.stream);
         let service = Service::new(service_settings, replica, system_clock());
@@ -80,7 +86,17 @@ impl Member {
         let (work, work_inbox) = unbounded_channel();
         let channels = Channels { commands: command_inbox, disk_ops, disk_replies, work };
         let (view, gauges) = Default::default();
-        let shared = Shared { config, security, incarnation, service, view, gauges, commands };
+        let newest_version = zab.newest_version();
+        let shared = Shared {
+            config,
+            security,
+            incarnation,
+            newest_version,
+            service,
+            view,
+            gauges,
+            commands,
+        };
         let handle = Handle(Arc::new(shared));
 
         let mut vital = JoinSet::new();
@@ -100,7 +116,9 @@ impl Member {
             outcome
         }));
         let shared = handle.0.clone();
-        vital.spawn(async move { apply::run(&shared.service, work_inbox).await });
+        vital.spawn(async move {
+            apply::run(&shared.service, shared.config.container_check_interval, work_inbox).await
+        });
         Ok(Self { listeners: ports.serve(&handle), handle, vital })
     }
 

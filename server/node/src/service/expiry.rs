@@ -1,5 +1,7 @@
 //! The leader's clock work: expiring sessions, and reaping container and TTL nodes.
 
+mod reaper;
+
 use std::time::Duration;
 
 use consort_tree::Tree;
@@ -7,12 +9,12 @@ use consort_zab::Now;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::TICK;
+use self::reaper::Reaper;
 use super::lease::SLACK;
 use super::uplink::Uplink;
+use super::{Service, State, TICK};
 use crate::transaction::Header;
 
-const REAPS_PER_SWEEP: usize = 20_000;
 /// A longer wait between sweeps means that this process was not running, or not listening.
 const LONGEST_GAP: Duration = TICK.saturating_mul(5);
 
@@ -22,12 +24,12 @@ pub(super) struct Expiry {
     /// is missing gets a full timeout from the next sweep.
     alive: HashMap<i64, Option<Duration>>,
     swept: Duration,
-    reaps_in_flight: usize,
+    reaper: Reaper,
 }
 
 impl Expiry {
     pub fn new(epoch: u32, now: Duration) -> Self {
-        Self { epoch, alive: HashMap::default(), swept: now, reaps_in_flight: 0 }
+        Self { epoch, alive: HashMap::default(), swept: now, reaper: Reaper::default() }
     }
 
     pub fn renew(&mut self, sessions: impl Iterator<Item = i64>, now: Duration) {
@@ -44,15 +46,10 @@ impl Expiry {
     }
 
     pub fn reaped(&mut self) {
-        self.reaps_in_flight = self.reaps_in_flight.saturating_sub(1);
+        self.reaper.reaped();
     }
 
-    pub fn sweep(
-        &mut self,
-        tree: &Tree,
-        Now { uptime: now, wall_ms }: Now,
-        uplink: &Mutex<Uplink>,
-    ) {
+    pub fn sweep(&mut self, tree: &Tree, Now { uptime: now, .. }: Now, uplink: &Mutex<Uplink>) {
         let gap = now.saturating_sub(std::mem::replace(&mut self.swept, now));
         let excused = if gap > LONGEST_GAP { gap } else { Duration::ZERO };
         for session in tree.sessions() {
@@ -68,11 +65,22 @@ impl Expiry {
                     .submit(&Header::Expire { session: session.id, attachment, epoch }, []);
             }
         }
-        if self.reaps_in_flight == 0 {
-            for path in tree.due(wall_ms, REAPS_PER_SWEEP) {
-                self.reaps_in_flight += 1;
-                uplink.lock().submit(&Header::Reap { path: &path }, []);
-            }
+    }
+}
+
+impl Service {
+    /// How often [`Self::reap`] must be called. TTL nodes go within this time of expiring.
+    pub fn reap_period(check_interval: Duration) -> Duration {
+        check_interval.min(TICK)
+    }
+
+    /// On the leader, deletes expired TTL nodes, and containers that have been empty for
+    /// `check_interval`.
+    pub fn reap(&self, check_interval: Duration) {
+        let State { replica, expiry, .. } = &mut *self.state.write();
+        if let Some(Expiry { reaper, .. }) = expiry {
+            let propose = |header: &Header| self.uplink.lock().submit(header, []);
+            reaper.sweep(replica, self.now(), check_interval, propose);
         }
     }
 }

@@ -84,7 +84,25 @@ pub(super) fn monitor(member: &Handle, status: &Status, mode: &str) -> String {
         format!("zk_cnt_{name}\t{count}\nzk_sum_{name}\t{}\n", micros as f64 / 1000.0)
     };
     let leading = if mode == "leader" { followers(status) } else { String::new() };
-    [common, timed(false), timed(true), leading].concat()
+    [common, timed(false), timed(true), leading, ensemble_version(status)].concat()
+}
+
+/// Only the leader knows who holds the version back: their ids, separated by commas.
+fn ensemble_version(status: &Status) -> String {
+    let Some(version) = &status.ensemble_version else { return String::new() };
+    let ids = Vec::from_iter(version.held_back_by.iter().map(|held| held.id.to_string())).join(",");
+    let mut text = lines(
+        "zk_",
+        "\t",
+        &[
+            ("ensemble_version", &version.in_force),
+            ("supported_ensemble_version", &version.supported),
+        ],
+    );
+    if !ids.is_empty() {
+        text += &lines("zk_", "\t", &[("ensemble_version_held_back_by", &ids)]);
+    }
+    text
 }
 
 fn followers(status: &Status) -> String {
@@ -129,8 +147,8 @@ pub(super) fn configuration(member: &Handle) -> String {
     let Some(membership) = member.membership().filter(|all| !roster::is_standalone(all)) else {
         return own;
     };
-    let line = membership.members.get(&config.id).and_then(roster::server);
-    let peer = line.map(|line| {
+    let line = roster::servers(&membership).find(|(id, _)| *id == config.id);
+    let peer = line.map(|(_, line)| {
         lines(
             "",
             "=",

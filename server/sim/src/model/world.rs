@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use consort_zab::{
     DiskOp, Effect, Event, Identity, Input, Member, MemberId, Membership, Now, Phase, Role, State,
+    Version,
 };
 
 use super::replica::Replica;
@@ -144,8 +145,8 @@ impl World {
             }
             Step::Link(a, b) => {
                 self.set_link(a, b, true);
-                self.drive(a, [Input::LinkUp(b)])?;
-                self.drive(b, [Input::LinkUp(a)])
+                self.drive(a, [Input::LinkUp(b, Version::NEWEST)])?;
+                self.drive(b, [Input::LinkUp(a, Version::NEWEST)])
             }
             Step::Start(id) => {
                 let founders = self.founders_as_seen_by(id);

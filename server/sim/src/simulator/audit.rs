@@ -7,7 +7,7 @@ use std::time::Duration;
 use consort_node::replica::Replica;
 use consort_zab::{
     Body, DiskOp, DiskReply, Entry, Incarnation, MemberId, Membership, Phase, Recovered, Seats,
-    Zxid,
+    Version, Zxid,
 };
 
 use crate::ledger::Ledger;
@@ -142,6 +142,11 @@ impl Audit {
         assert!(found.last() >= last, "I3: {member} flushed {last:?} and has {:?}", found.last());
         assert!(found.accepted_epoch >= epoch, "I1: {member} forgot its promise of epoch {epoch}");
         *before = found;
+    }
+
+    /// Whether any member has logged a membership of this version.
+    pub fn has_logged(&self, version: Version) -> bool {
+        self.memberships.values().any(|membership| membership.ensemble_version == version)
     }
 
     pub fn forget(&mut self, disk: Incarnation) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use consort_node::Fatal;
 use consort_node::durable::Place;
 use consort_store::{Access, ErrorKind, MemDisk};
-use consort_zab::{Incarnation, Input, MemberId, Now};
+use consort_zab::{Incarnation, Input, MemberId, Now, Version};
 
 use super::World;
 use super::agenda::Job;
@@ -54,6 +54,8 @@ pub(super) struct Host {
     disk: MemDisk,
     copy: Option<MemDisk>,
     pub incarnation: Incarnation,
+    /// The latest version that its next process supports.
+    pub release: Version,
     pub is_rotten: bool,
     /// When it was last unable to drop a client.
     pub frozen_at: Duration,
@@ -74,6 +76,7 @@ impl Host {
             disk: MemDisk::new(world.agenda.rng.u64(..)),
             copy: None,
             incarnation: first_disk(id),
+            release: world.plan.first_release,
             is_rotten: false,
             frozen_at: Duration::ZERO,
             faults: Vec::new(),
@@ -118,7 +121,8 @@ impl Host {
         };
         match place.open(self.id, self.incarnation) {
             Ok(opened) => {
-                self.process = Some(Process::new(self.id, opened, self.clock(self.started), world));
+                let now = self.clock(self.started);
+                self.process = Some(Process::new(self.id, self.release, opened, now, world));
                 world.agenda.wake(Job::Consensus(self.id));
             }
             Err(fatal) => self.fail(&fatal, world),

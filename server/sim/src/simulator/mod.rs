@@ -21,7 +21,8 @@ use std::time::Duration;
 
 use consort_node::replica::Replica;
 use consort_zab::{
-    Change, Input, MemberId, Membership, Message, Phase, Refusal, Role, Standing, State, Zab,
+    Change, Input, MemberId, Membership, Message, Phase, Refusal, Role, Standing, State, Version,
+    Zab,
 };
 use fastrand::Rng;
 
@@ -136,8 +137,13 @@ impl Simulator {
 
     fn dial(&mut self, id: MemberId) {
         for peer in self.world.plan.ids().filter(|&peer| peer != id) {
-            let both_run = self.host(id).is_running() && self.host(peer).is_running();
-            if both_run && self.world.network.dial(id, peer, self.world.agenda.now) {
+            let end = |id| {
+                let zab = self.zab(id).filter(|_| self.host(id).is_running())?;
+                Some((id, zab.newest_version()))
+            };
+            if let (Some(dialer), Some(answerer)) = (end(id), end(peer))
+                && self.world.network.dial(dialer, answerer, self.world.agenda.now)
+            {
                 self.world.agenda.wake(Job::Consensus(peer));
             }
         }
@@ -178,6 +184,17 @@ impl Simulator {
     pub fn inflict(&mut self, fault: Fault, ids: impl IntoIterator<Item = MemberId>) {
         for id in ids {
             self.with_host(id, |host, world| host.inflict(fault, world));
+        }
+    }
+
+    /// Kills these members, and starts them again as a release that supports up to `version`.
+    pub fn install_release(&mut self, version: Version, ids: impl IntoIterator<Item = MemberId>) {
+        for id in ids {
+            self.with_host(id, |host, world| {
+                host.inflict(Fault::Kill, world);
+                host.release = version;
+                host.start(world);
+            });
         }
     }
 

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use consort_zab::{Input, MemberId, Message};
+use consort_zab::{Input, MemberId, Message, Version};
 
 /// One direction of a connection.
 pub(super) struct Pipe<T>(VecDeque<(Duration, T)>);
@@ -60,18 +60,24 @@ impl Network {
         self.direction(from, to).blocked = blocked;
     }
 
-    /// Replaces the link, if `dialer` lacks one and packets pass both ways.
-    pub fn dial(&mut self, dialer: MemberId, peer: MemberId, now: Duration) -> bool {
+    /// Replaces the link, if `dialer` lacks one and packets pass both ways. Each end comes with the
+    /// latest version that it supports.
+    pub fn dial(
+        &mut self,
+        (dialer, dialer_version): (MemberId, Version),
+        (peer, peer_version): (MemberId, Version),
+        now: Duration,
+    ) -> bool {
         let both_ways = [(dialer, peer), (peer, dialer)];
         if self.direction(dialer, peer).sender != End::Down
             || both_ways.iter().any(|&(from, to)| self.direction(from, to).blocked)
         {
             return false;
         }
-        for (from, to) in both_ways {
+        for ((from, to), version) in both_ways.into_iter().zip([dialer_version, peer_version]) {
             let direction = self.direction(from, to);
             *direction = Direction { sender: End::Opening, ..Direction::default() };
-            direction.pipe.push(now, Input::LinkUp(from));
+            direction.pipe.push(now, Input::LinkUp(from, version));
         }
         true
     }
@@ -122,7 +128,7 @@ impl Network {
             let input = if direction.blocked { None } else { direction.pipe.pop(now) }?;
             let receiver = &mut self.direction(to, from).sender;
             match (&input, *receiver) {
-                (Input::LinkUp(_), End::Opening) => *receiver = End::Up,
+                (Input::LinkUp(..), End::Opening) => *receiver = End::Up,
                 (Input::LinkDown(_), _) => *receiver = End::Down,
                 (Input::Message(..), End::Up) => {}
                 _ => continue,

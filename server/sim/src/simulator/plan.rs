@@ -1,10 +1,11 @@
 //! What a simulated ensemble consists of, and how slow and small its parts are.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use consort_node::disk::SnapshotPolicy;
 use consort_store::Options;
-use consort_zab::{Identity, Incarnation, Member, MemberId, Membership, Role, Settings};
+use consort_zab::{Identity, Incarnation, Member, MemberId, Membership, Role, Settings, Version};
 use fastrand::Rng;
 
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +17,9 @@ pub struct Plan {
     pub spares: u8,
     /// Founded on named disks, as the operator does it, rather than from a plain `zoo.cfg`.
     pub managed: bool,
+    /// The latest ensemble version that the members support until another release is installed.
+    pub first_release: Version,
+    pub container_check_interval: Duration,
     /// The longest that a message, a flush or a thread's wake-up usually takes.
     pub network_ms: u64,
     pub disk_ms: u64,
@@ -38,6 +42,8 @@ impl Plan {
             observers: 0,
             spares: 0,
             managed: false,
+            first_release: Version::NEWEST,
+            container_check_interval: Duration::from_millis(1),
             network_ms: 1,
             disk_ms: 1,
             thread_ms: 0,
@@ -63,6 +69,7 @@ impl Plan {
             observers: pick(rng, [0, 0, 0, 1, 1, 2]),
             spares: pick(rng, [0, 0, 1]),
             managed: rng.bool(),
+            first_release: pick(rng, [Version::OLDEST, Version::NEWEST]),
             network_ms: pick(rng, [1, 3, 20]),
             disk_ms: pick(rng, [1, 5, 30]),
             thread_ms: pick(rng, [0, 1, 5]),

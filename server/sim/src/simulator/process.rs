@@ -14,7 +14,7 @@ use consort_node::service::{self, Service};
 use consort_security::Users;
 use consort_store::{FinishedSnapshot, Garbage};
 use consort_zab::{
-    Body, DiskOp, Effect, Event, Incarnation, Input, MemberId, Now, Settings, Zab, Zxid,
+    Body, DiskOp, Effect, Event, Incarnation, Input, MemberId, Now, Settings, Version, Zab, Zxid,
 };
 
 use super::World;
@@ -52,13 +52,20 @@ enum Snapshot {
 }
 
 impl Process {
-    pub fn new(id: MemberId, opened: Opened, now: Now, world: &mut World) -> Self {
+    pub fn new(
+        id: MemberId,
+        release: Version,
+        opened: Opened,
+        now: Now,
+        world: &mut World,
+    ) -> Self {
         let Opened { disk, incarnation, replica, recovered } = opened;
         world.audit.recovered(id, incarnation, &recovered);
         world.audit.reached(id, &replica);
 
         let stream = world.agenda.rng.u64(..);
-        let settings = world.plan.settings(id, incarnation, stream);
+        let settings =
+            Settings { newest_version: release, ..world.plan.settings(id, incarnation, stream) };
         let mut zab = Zab::new(settings.clone(), recovered, now);
         let founders = world.plan.founders(stream);
         if world.plan.managed {
@@ -117,7 +124,7 @@ impl Process {
             tracing::trace!("{input:?}");
             self.zab.handle(now, input);
         }
-        let mut committed = Zxid::ZERO;
+        let (mut committed, supported) = (Zxid::ZERO, self.zab.newest_version());
         for effect in self.zab.poll(now) {
             match effect {
                 Effect::Send(to, message) => world.send(id, to, message),
@@ -125,6 +132,10 @@ impl Process {
                 Effect::Disk(op) => {
                     if let DiskOp::Append(entry) = &op {
                         world.audit.logged(id, entry, world.agenda.now);
+                        if let Body::Membership(membership) = &entry.body {
+                            let version = membership.ensemble_version;
+                            assert!(version <= supported, "I7: {id} was sent version {version}");
+                        }
                         committed = committed.max(entry.committed);
                     }
                     if is_turning_point(&op) {
@@ -219,6 +230,7 @@ impl Process {
         if ticks {
             self.service_tick = self.service.now().uptime + service::TICK;
             self.service.tick();
+            self.service.reap(world.plan.container_check_interval);
         }
         if !self.events.is_empty() {
             world.agenda.wake(Job::Apply(id));

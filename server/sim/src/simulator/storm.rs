@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use consort_wire::CreateMode;
-use consort_zab::{MemberId, Phase, Role};
+use consort_zab::{MemberId, Phase, Role, Version};
 use fastrand::Rng;
 
 use super::plan::{first_disk, pick};
@@ -50,10 +50,12 @@ enum Trouble {
     Backlog,
     HandOver,
     Reconfigure,
+    /// Some members are upgraded, or one goes back to the older release.
+    Release,
     Client,
 }
 
-const TROUBLES: [Trouble; 19] = [
+const TROUBLES: [Trouble; 21] = [
     Trouble::Crash,
     Trouble::Crash,
     Trouble::CrashAll,
@@ -71,6 +73,8 @@ const TROUBLES: [Trouble; 19] = [
     Trouble::HandOver,
     Trouble::Reconfigure,
     Trouble::Reconfigure,
+    Trouble::Release,
+    Trouble::Release,
     Trouble::Client,
     Trouble::Client,
 ];
@@ -119,6 +123,7 @@ pub fn storm(seed: u64) -> Tally {
     };
     tracing::debug!("{plan:?} with {:?}", storm.troubles);
     storm.rage();
+    storm.finish_upgrade();
     if storm.calm_a_quorum() {
         storm.sim.heal();
         storm.await_settling();
@@ -144,6 +149,15 @@ impl Storm {
         }
         let end = self.sim.now() + Duration::from_millis(self.rng.u64(2000..9000));
         while self.step(end) {}
+    }
+
+    /// A member that went back after the version rose stays locked out until it is upgraded again.
+    fn finish_upgrade(&mut self) {
+        let is_old = |&id: &MemberId| self.sim.host(id).release < Version::NEWEST;
+        let old = Vec::from_iter(self.all.iter().copied().filter(is_old));
+        if old.len() < self.all.len() || self.sim.world.audit.has_logged(Version::NEWEST) {
+            self.sim.install_release(Version::NEWEST, old);
+        }
     }
 
     /// Demands a write from a quorum that is left alone (I6). False if there is none to be had.
@@ -279,8 +293,18 @@ impl Storm {
                     Vec::from_iter((0..count).map(|_| (self.anyone(), pick(&mut self.rng, roles))));
                 self.sim.reconfigure(victim, &change);
             }
+            Trouble::Release if is_raging => {
+                if self.rng.u8(..4) == 0 {
+                    self.sim.install_release(Version::OLDEST, [victim]);
+                } else {
+                    let upgraded = Vec::from_iter(self.all.iter().copied().filter(|&id| {
+                        self.sim.host(id).release < Version::NEWEST && self.rng.u8(..4) > 0
+                    }));
+                    self.sim.install_release(Version::NEWEST, upgraded);
+                }
+            }
             Trouble::Client => self.trouble_a_client(),
-            Trouble::CrashAll | Trouble::LoseDisk | Trouble::Reconfigure => {}
+            Trouble::CrashAll | Trouble::LoseDisk | Trouble::Reconfigure | Trouble::Release => {}
         }
     }
 

@@ -6,3 +6,4 @@ mod model;
 mod script;
 mod seeds;
 mod sessions;
+mod versions;

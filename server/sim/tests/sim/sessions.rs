@@ -2,7 +2,7 @@
 
 use consort_sim::simulator::{ClientFault, Fault, LOCK, Plan, Simulator, Task};
 use consort_wire::CreateMode::{Container, Ephemeral, EphemeralSequential, Persistent};
-use consort_zab::MemberId;
+use consort_zab::{MemberId, Version};
 
 use crate::script::{LONG_SESSION, Script, established, millis, seconds, three_voters};
 
@@ -183,6 +183,42 @@ fn a_container_that_gains_a_child_as_it_is_reaped_stays() {
     assert!(sim.has(1, "/box/second"));
 
     sim.perform(client, Task::Delete("/box/second"));
+    sim.run_until("the reaping", |sim| !sim.has(1, "/box"));
+}
+
+#[test]
+fn a_container_goes_only_once_it_has_stayed_empty_for_the_check_interval() {
+    for first_release in [Version::V1, Version::V2] {
+        let container_check_interval = seconds(5);
+        let mut sim =
+            established(Plan { first_release, container_check_interval, ..Plan::voters(3) });
+        let client = sim.connect(3, LONG_SESSION);
+        sim.perform(client, Task::Create("/box", Container));
+        for _ in 0..3 {
+            sim.perform(client, Task::Create("/box/item", Persistent));
+            sim.perform(client, Task::Delete("/box/item"));
+            sim.run_for(millis(4900));
+            assert!(sim.has(1, "/box"));
+        }
+        sim.run_for(millis(700));
+        assert!(!sim.has(1, "/box"));
+    }
+}
+
+#[test]
+fn a_container_that_is_used_and_emptied_again_as_it_is_reaped_gets_a_new_interval() {
+    let mut sim = established(Plan { container_check_interval: seconds(2), ..Plan::voters(3) });
+    let client = sim.connect(3, LONG_SESSION);
+    sim.perform(client, Task::Create("/box", Container));
+    sim.perform(client, Task::Create("/box/first", Persistent));
+    sim.perform(client, Task::Delete("/box/first"));
+    sim.inflict(Fault::HangDisk, [1, 2]);
+    let before = sim.logged(3);
+    sim.begin(client, Task::Create("/box/second", Persistent));
+    sim.begin(client, Task::Delete("/box/second"));
+    sim.run_until("both, and then the reaping", |sim| sim.logged(3).0 == before.0 + 3);
+    sim.finish();
+    assert!(sim.has(1, "/box"));
     sim.run_until("the reaping", |sim| !sim.has(1, "/box"));
 }
 

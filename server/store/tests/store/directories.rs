@@ -67,11 +67,11 @@ fn a_later_format_is_refused() {
     let dir = used_directory();
     let path = dir.path().join("state");
     let mut bytes = fs::read(&path).unwrap();
-    bytes[8] = 2;
+    bytes[8] = 3;
     let crc = crc32c::crc32c(&bytes[..12]);
     bytes[12..16].copy_from_slice(&crc.to_le_bytes());
     fs::write(&path, bytes).unwrap();
-    assert_refused(dir.path(), dir.path(), "format version 2");
+    assert_refused(dir.path(), dir.path(), "format version 3");
 }
 
 #[test]

@@ -65,7 +65,8 @@ fn audit(fixture: &mut Fixture) {
             || *kind == Kind::Container && stat.children_created > 0;
         due.extend((expires && children.is_empty()).then(|| path.clone()));
     }
-    let mut indexed = fixture.tree.due(i64::MAX, usize::MAX);
+    let mut indexed = Vec::from_iter(fixture.tree.containers_empty_since(i64::MAX));
+    indexed.extend(fixture.tree.expired_ttl_nodes(i64::MAX));
     indexed.sort();
     assert_eq!(indexed, due);
 

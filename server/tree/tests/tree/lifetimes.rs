@@ -41,10 +41,12 @@ fn attaching_keeps_the_password_and_moves_the_digest() {
 fn a_container_is_due_once_it_has_been_used_and_is_empty() {
     let mut fixture = Fixture::new();
     fixture.create("/c", "", Container).unwrap();
-    assert!(fixture.tree.due(0, 9).is_empty());
+    assert_eq!(fixture.tree.containers_empty_since(i64::MAX).count(), 0);
     fixture.put("/c/a", "").unwrap();
     fixture.delete("/c/a").unwrap();
-    assert_eq!(fixture.tree.due(0, 9), ["/c"]);
+    let emptied = fixture.get("/c").unwrap().1.pzxid;
+    assert_eq!(fixture.tree.containers_empty_since(emptied - 1).count(), 0);
+    assert_eq!(Vec::from_iter(fixture.tree.containers_empty_since(emptied)), ["/c"]);
 
     // A client's create reaches the log before the leader's reap.
     fixture.put("/c/b", "").unwrap();
@@ -58,8 +60,8 @@ fn a_container_is_due_once_it_has_been_used_and_is_empty() {
 fn a_ttl_runs_from_the_last_write() {
     let mut fixture = Fixture::new();
     fixture.send(Request::Create(Create { ttl_ms: 100, ..Create::new("/t", b"", Ttl) })).unwrap();
-    assert!(fixture.tree.due(100, 9).is_empty());
-    assert_eq!(fixture.tree.due(101, 9), ["/t"]);
+    assert_eq!(fixture.tree.expired_ttl_nodes(100).count(), 0);
+    assert_eq!(Vec::from_iter(fixture.tree.expired_ttl_nodes(101)), ["/t"]);
     fixture.now.time_ms = 50;
     fixture.set("/t", "").unwrap();
     fixture.now.time_ms = 150;

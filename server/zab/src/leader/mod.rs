@@ -4,6 +4,7 @@ mod confirm;
 mod hand_over;
 mod progress;
 mod reconfigure;
+mod upgrade;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -42,6 +43,7 @@ impl Leader {
     pub fn new(local: &mut Local, Victory { epoch, founders }: Victory) -> Option<Self> {
         let founding = founders.map(|founders| Membership {
             version: Zxid::new(epoch, 0),
+            ensemble_version: upgrade::version_to_found(local, &founders),
             phase: Phase::Founding,
             ..founders
         });
@@ -204,6 +206,7 @@ impl Leader {
             self.plan_hand_over(local);
             if self.hand_over.is_none() {
                 self.tend_membership(local);
+                self.raise_version(local);
                 self.propose_waiting(local);
             }
         }

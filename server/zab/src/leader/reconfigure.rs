@@ -15,9 +15,7 @@ impl Leader {
     /// Proposes a change, and returns the version that it will have.
     pub fn reconfigure(&mut self, local: &mut Local, change: Change) -> Result<Zxid, Refusal> {
         let current = &self.membership;
-        let settled =
-            current.phase == Phase::Settled && local.log.membership_is_committed(local.commit);
-        if !settled || self.hand_over.is_some() {
+        if !self.is_membership_settled(local) || self.hand_over.is_some() {
             return Err(Refusal::InProgress);
         }
         if change.expected_version.is_some_and(|expected| expected != current.version) {
@@ -39,7 +37,12 @@ impl Leader {
         self.propose_members(local, members)
     }
 
-    fn caught_up(&self, id: MemberId) -> Option<Incarnation> {
+    /// Whether no change is under way, so that another may begin.
+    pub(super) fn is_membership_settled(&self, local: &Local) -> bool {
+        self.membership.phase == Phase::Settled && local.log.membership_is_committed(local.commit)
+    }
+
+    pub(super) fn caught_up(&self, id: MemberId) -> Option<Incarnation> {
         self.followers.get(&id).filter(|p| p.is_synced()).map(|progress| progress.incarnation)
     }
 

@@ -32,15 +32,25 @@ fn assert_whole(ensemble: &Ensemble, fixture: &Path) {
     assert_eq!(listing(ensemble), fs::read_to_string(fixture.join("listing.txt")).unwrap());
 }
 
-#[test]
-fn a_data_directory_of_format_1_opens_whole() {
+fn assert_directory_opens_whole(format: &str) {
     let mut ensemble = consorts().build();
-    for (path, bytes) in contents(fixture("1").join("data")) {
+    for (path, bytes) in contents(fixture(format).join("data")) {
         fs::write(ensemble[1].data_dir().join(path.file_name().unwrap()), bytes).unwrap();
     }
     ensemble.start();
-    assert_whole(&ensemble, &fixture("1"));
+    assert_whole(&ensemble, &fixture(format));
     assert!(!ensemble[1].log().contains("older snapshot"));
+}
+
+#[test]
+fn a_data_directory_of_format_1_opens_whole() {
+    assert_directory_opens_whole("1");
+}
+
+/// Its log is cut short after the first sectors that the file's former records left behind.
+#[test]
+fn a_reused_log_file_of_format_2_opens_whole() {
+    assert_directory_opens_whole("reused-log-2");
 }
 
 #[test]
