@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use consort_config::Config;
+use consort_node::disk::require_prepared;
 use consort_node::{Fatal, Http, Member};
 use consort_security::Security;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -41,6 +42,7 @@ pub enum LogFormat {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let id = args.id.map(|id| id.checked_add(args.id_offset).context("an id is at most 255"));
     let config = Config::load(&args.zoo_cfg, id.transpose()?).map_err(stopped)?;
+    require_prepared(&config.storage).map_err(stopped)?;
     if args.check {
         Security::load(&config).map_err(stopped)?;
         return output::raw(config.to_string().as_bytes());

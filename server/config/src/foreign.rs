@@ -80,7 +80,6 @@ const HARMLESS: &[(&str, &[&str])] = &[
             "admin.*",
             "multiAddress.*",
             "quorum.auth.*",
-            "datadir.autocreate",
             "sasl.client*",
             "ssl.sslProvider",
             "ssl.handshakeDetectionTimeoutMillis",

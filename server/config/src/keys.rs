@@ -39,6 +39,9 @@ pub(crate) fn layout(r: &mut Reader) -> Layout {
     };
     let has_voter = servers.values().any(|server| server.role == Role::Participant);
     r.require(managed || servers.is_empty() || has_voter, "server.N", "none is a participant");
+    // Each member of what was meant as an ensemble would serve an empty tree of its own.
+    let is_alone_by_mistake = !managed && servers.is_empty() && !standalone_enabled;
+    r.require(!is_alone_by_mistake, "standaloneEnabled", "is false, but there is no server.N line");
     Layout { mode, storage: storage(r, mode), servers }
 }
 
@@ -63,7 +66,7 @@ pub(crate) fn config(r: &mut Reader, layout: Layout, id: u8) -> Config {
         http: http(r),
         admin,
         words: words(r, clients.read_only_mode),
-        enforce_quota: r.flag("enforceQuota", false),
+        enforce_quota: r.flag("enforceQuota", true),
         extended_types: r.flag("extendedTypesEnabled", true),
         container_check_interval: Duration::from_millis(container_check_ms),
         max_ensemble_version: r.get("consort.maxEnsembleVersion", at_least(1)),
@@ -104,11 +107,16 @@ fn storage(r: &mut Reader, mode: Mode) -> Storage {
     r.show("dataLogDir", log_dir.display());
     let autocreate = r.flag("db.autocreate", true) && mode != Mode::Managed;
     r.show("db.autocreate", autocreate);
+    let mut create_directories = r.flag("datadir.autocreate", true);
+    if mode == Mode::Managed && !create_directories {
+        r.ignore("datadir.autocreate", "the operator mounts the volumes, and new ones are empty");
+        create_directories = true;
+    }
     let snap_count = r.get("snapCount", at_least(1));
     // ZooKeeper raises a lower number too.
     let snapshots_kept = r.or("autopurge.snapRetainCount", at_least(0), 3).max(3);
     r.show("autopurge.snapRetainCount", snapshots_kept);
-    Storage { data_dir, log_dir, autocreate, snap_count, snapshots_kept }
+    Storage { data_dir, log_dir, autocreate, create_directories, snap_count, snapshots_kept }
 }
 
 fn listen(r: &mut Reader, port_key: &str, host_key: &str) -> Option<Listen> {

@@ -55,6 +55,8 @@ pub struct Storage {
     pub log_dir: PathBuf,
     /// Blank members may found an ensemble by themselves. Never so when managed.
     pub autocreate: bool,
+    /// `datadir.autocreate`: the member may start on directories that nobody has prepared.
+    pub create_directories: bool,
     /// Take a snapshot at least every so many transactions.
     pub snap_count: Option<u64>,
     pub snapshots_kept: usize,

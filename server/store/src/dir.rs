@@ -20,6 +20,11 @@ impl Name {
     /// The one file that the thread which owns the store is about to put in place.
     pub const IN_HAND: Self = Self::Temporary(0);
 
+    /// The name of the file at `path`, if it is one of ours.
+    pub fn of(path: &Path) -> Option<Self> {
+        Self::parse(path.file_name()?.to_str()?)
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let number = |digits| u64::from_str_radix(digits, 16).ok();
         let name = match text.split('-').collect::<Vec<_>>()[..] {

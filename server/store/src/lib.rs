@@ -41,7 +41,7 @@ pub use fs::{Access, DirEntry, DirLock, File, Fs, MemDisk, RealFs};
 pub use log::{MAX_RECORD_BYTES, Record};
 pub use recovery::Recovery;
 pub use snapshot::{
-    FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotReader, SnapshotWriter,
+    Chunk, FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotReader, SnapshotWriter,
     StagedSnapshot,
 };
 pub use state::DirectoryFormat;

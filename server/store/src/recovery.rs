@@ -1,5 +1,6 @@
 //! Opening a store: read and judge everything first, and only then change anything.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -118,17 +119,20 @@ impl Recovery {
         })?;
         // Lineage numbers of unfinished installs may be used again once their files are gone.
         data.sync()?;
-        Ok(Store {
+        let store = Store {
             log: chain.resume(tail, &options)?,
             data,
             options,
             format,
             snapshots,
+            damaged_snapshots: BTreeSet::new(),
             written_at_snapshot: 0,
             temporaries: 0,
             failed: false,
             _locks: locks,
-        })
+        };
+        store.assert_snapshots_fit_log();
+        Ok(store)
     }
 }
 
@@ -160,7 +164,8 @@ fn usable_snapshots(data: &Dir, files: &[(Name, u64)], chain: &Chain) -> Result<
             "the log starts after zxid {:#x}, and the snapshot or log before that is missing",
             chain.base()
         );
-        return Err(first_damage.unwrap_or_else(|| Error::damaged(data.path(), cause)));
+        let damage = first_damage.or_else(|| chain.damage_at_start());
+        return Err(damage.unwrap_or_else(|| Error::damaged(data.path(), cause)));
     }
     Ok(snapshots)
 }

@@ -1,14 +1,14 @@
 //! The open store: what the disk thread calls.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
-
-use bytes::Bytes;
 
 use crate::dir::{Dir, Garbage, Name};
 use crate::log::{Log, Record};
 use crate::snapshot::{
-    FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotWriter, StagedSnapshot,
+    Chunk, FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotReader, SnapshotWriter,
+    StagedSnapshot,
 };
 use crate::{DirLock, DirectoryFormat, Error, Fs, Recovery, Result, state};
 
@@ -61,6 +61,8 @@ pub struct Store {
     pub(crate) format: DirectoryFormat,
     /// Oldest first. The log reaches back to each.
     pub(crate) snapshots: Vec<SnapshotInfo>,
+    /// The zxids of snapshots that were found damaged, and whose files are yet to be deleted.
+    pub(crate) damaged_snapshots: BTreeSet<u64>,
     /// What `log.written()` was when the newest snapshot began.
     pub(crate) written_at_snapshot: u64,
     pub(crate) temporaries: u64,
@@ -162,8 +164,11 @@ impl Store {
         if zxid > self.durable() {
             self.flush()?;
         }
-        self.log.require(zxid)?;
-        self.begin_replacement(zxid)
+        match self.log.require(zxid) {
+            // The snapshot may be the very one that is to make up for this damage.
+            Ok(()) | Err(Error::Damaged { .. }) => self.begin_replacement(zxid),
+            Err(error) => Err(error),
+        }
     }
 
     /// Begins a snapshot that owes nothing to this log, as a restore does. Fill the writer,
@@ -183,9 +188,11 @@ impl Store {
             return Ok(false);
         }
         self.snapshots.retain(|other| other.zxid != info.zxid);
+        self.damaged_snapshots.remove(&info.zxid);
         self.snapshots.push(info);
         self.snapshots.sort_by_key(|snapshot| snapshot.zxid);
         self.written_at_snapshot = self.written_at_snapshot.max(log_written);
+        self.assert_snapshots_fit_log();
         Ok(true)
     }
 
@@ -193,32 +200,63 @@ impl Store {
     /// A transfer under way passes its zxid as `pinned`, which keeps any snapshot at or after it,
     /// and the log after it. Most of the log's files are kept for reuse. Delete the garbage on
     /// another thread.
+    ///
+    /// A damaged file goes as soon as a snapshot makes up for it, and so does all log before it.
     pub fn purge(&mut self, pinned: Option<u64>) -> Garbage {
-        let mut garbage = Garbage::default();
+        let (mut garbage, lineage) = (Garbage::default(), self.log.lineage());
+        let Some(newest) = self.snapshot() else { return garbage };
+        for zxid in self.damaged_snapshots.extract_if(..newest.zxid, |_| true) {
+            garbage.add(&self.data, Name::Snapshot { lineage, zxid });
+        }
         // Until there are enough snapshots, the log from its start stands in for one.
-        let Some(spare) = self.snapshots.len().checked_sub(self.options.snapshots_kept.max(1))
-        else {
-            return garbage;
-        };
-        let keep_from = self.snapshots[spare].zxid.min(pinned.unwrap_or(u64::MAX));
-        let lineage = self.log.lineage();
+        let surplus = self.snapshots.len().checked_sub(self.options.snapshots_kept.max(1));
+        let wanted = surplus.map(|n| self.snapshots[n].zxid.min(pinned.unwrap_or(u64::MAX)));
+        let past_damage = self.log.damaged_through().filter(|&zxid| zxid <= newest.zxid);
+        let Some(keep_from) = wanted.max(past_damage) else { return garbage };
         for SnapshotInfo { zxid, .. } in self.snapshots.extract_if(.., |s| s.zxid < keep_from) {
             garbage.add(&self.data, Name::Snapshot { lineage, zxid });
         }
         self.log.purge(keep_from, self.has_room(), &mut garbage);
+        assert_eq!(self.snapshot(), Some(newest), "a purge keeps the newest snapshot");
+        self.assert_snapshots_fit_log();
         garbage
     }
 
-    /// Up to `len` bytes of a snapshot's file, for a peer's [`IncomingSnapshot`], which verifies
-    /// them. Empty at the end of the file; `None` if the snapshot is gone.
-    pub fn read_snapshot_chunk(&self, zxid: u64, offset: u64, len: usize) -> Result<Option<Bytes>> {
-        let Some(info) = self.snapshots.iter().find(|snapshot| snapshot.zxid == zxid) else {
+    /// Stops relying on the snapshot or log file that a read has reported as [`Error::Damaged`].
+    /// The caller still has the state in memory, and should take a snapshot of it while
+    /// [`needs_snapshot`](Self::needs_snapshot). False if the damage was known already.
+    pub fn distrust(&mut self, path: &Path) -> Result<bool> {
+        self.change(|store| match Name::of(path) {
+            Some(Name::Segment(number)) => store.log.distrust(number),
+            Some(Name::Snapshot { zxid, .. }) => {
+                store.snapshots.retain(|snapshot| snapshot.zxid != zxid);
+                Ok(store.damaged_snapshots.insert(zxid))
+            }
+            _ => Err(Error::Misuse(format!("{} holds no history", path.display()))),
+        })
+    }
+
+    /// Whether a file is damaged, and no snapshot makes up for it yet.
+    pub fn needs_snapshot(&self) -> bool {
+        let damaged_through =
+            self.damaged_snapshots.last().copied().max(self.log.damaged_through());
+        self.snapshot().map(|newest| newest.zxid) < damaged_through
+    }
+
+    /// The next part of a snapshot's file, for a peer's [`IncomingSnapshot`]. `offset` is 0 or
+    /// where the last part ended. A part is whole blocks, until they reach `max_bytes`.
+    /// `None` if the snapshot is gone.
+    pub fn read_snapshot_chunk(
+        &self,
+        zxid: u64,
+        offset: u64,
+        max_bytes: usize,
+    ) -> Result<Option<Chunk>> {
+        if self.snapshots.iter().all(|snapshot| snapshot.zxid != zxid) {
             return Ok(None);
-        };
+        }
         let file = self.data.open(Name::Snapshot { lineage: self.log.lineage(), zxid })?;
-        let mut chunk = vec![0; info.bytes.saturating_sub(offset).min(len as u64) as usize];
-        file.read_at(&mut chunk, offset)?;
-        Ok(Some(chunk.into()))
+        SnapshotReader::new(file, zxid)?.chunk_at(offset, max_bytes).map(Some)
     }
 
     /// Begins to receive a peer's snapshot. Dropping the result leaves no trace.
@@ -236,9 +274,12 @@ impl Store {
             staged.publish(store.log.next_lineage())?;
             store.log.restart(info.zxid)?;
             store.written_at_snapshot = store.log.written();
-            std::mem::replace(&mut store.snapshots, vec![info])
-                .into_iter()
-                .try_for_each(|old| store.data.remove(Name::Snapshot { lineage, zxid: old.zxid }))
+            let mut void = std::mem::take(&mut store.damaged_snapshots);
+            void.extend(store.snapshots.drain(..).map(|old| old.zxid));
+            store.snapshots.push(info);
+            store.assert_snapshots_fit_log();
+            void.into_iter()
+                .try_for_each(|zxid| store.data.remove(Name::Snapshot { lineage, zxid }))
         })
     }
 
@@ -258,6 +299,14 @@ impl Store {
         self.free_bytes().is_ok_and(|free| free / ROOM_FACTOR > unit)
     }
 
+    /// A restart can begin from any snapshot, so the durable log must go on from each.
+    pub(crate) fn assert_snapshots_fit_log(&self) {
+        let (held, snapshots) = (self.base()..=self.durable(), &self.snapshots);
+        let fit = snapshots.iter().all(|snapshot| held.contains(&snapshot.zxid));
+        assert!(fit, "the log holds {held:x?}, and the snapshots are {snapshots:x?}");
+        assert!(snapshots.is_sorted_by(|a, b| a.zxid < b.zxid), "out of order: {snapshots:x?}");
+    }
+
     fn free_bytes(&self) -> Result<u64> {
         Ok(self.data.free_bytes()?.min(self.log.dir().free_bytes()?))
     }
@@ -267,7 +316,7 @@ impl Store {
         Name::Temporary(self.temporaries)
     }
 
-    fn change(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    fn change<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.failed {
             return Err(Error::Stopped { dir: self.data.path().to_owned() });
         }

@@ -41,6 +41,7 @@ fn a_key_that_needs_another_names_it() {
         ("secureClientPort=2281\nssl.keyStore.location=k", "needs ssl.trustStore.location"),
         ("consort.adminPort=2889", "consort.adminPort: needs sslQuorum=true"),
         ("sessionRequireClientSASLAuth=true", "java.security.auth.login.config: is needed"),
+        ("standaloneEnabled=false", "standaloneEnabled: is false, but there is no server.N line"),
         ("enforce.auth.enabled=true", "needs enforce.auth.schemes"),
         ("minSessionTimeout=9000\nmaxSessionTimeout=8000", "above maxSessionTimeout"),
         ("server.1=zk1:2888:3888;2182", "differs from *:2182, the client address in server.1"),

@@ -46,6 +46,16 @@ fn a_managed_member_neither_founds_nor_takes_reconfig() {
 }
 
 #[test]
+fn a_managed_member_starts_on_a_new_volume_whatever_datadir_autocreate_says() {
+    assert!(!load("datadir.autocreate=false").storage.create_directories);
+    let config = load(&format!(
+        "{PEER_TLS}\nconsort.managed=true\nconsort.peerPort=2888\nconsort.adminPort=2889\n\
+         datadir.autocreate=false"
+    ));
+    assert!(config.storage.create_directories);
+}
+
+#[test]
 fn tls_verifies_both_sides_unless_told_not_to() {
     let peers = load(PEER_TLS).peers.tls.unwrap();
     assert!(peers.verify_server_names && peers.verify_client_names);

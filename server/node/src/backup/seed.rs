@@ -12,6 +12,7 @@ use consort_zab::{Identity, Membership, Phase, Zxid};
 
 use super::set_aside::SET_ASIDE;
 use crate::Fatal;
+use crate::disk::MARKER;
 use crate::durable::{Place, Salvaged, Seedbed};
 use crate::replica::Image;
 
@@ -71,11 +72,11 @@ impl Directories<'_> {
         for dir in [self.data, self.log] {
             for name in names_in(dir)? {
                 let leads_to_other = [self.data, self.log].map(|d| d.starts_with(dir.join(&name)));
+                let is_marker = name == MARKER && names_in(&dir.join(&name))?.is_empty();
+                let may_stay = is_marker || matches!(&*name, "myid" | "lost+found" | SET_ASIDE);
                 if consort_store::is_store_file(&name) {
                     has_run = true;
-                } else if !matches!(&*name, "myid" | "lost+found" | SET_ASIDE)
-                    && leads_to_other == [false; 2]
-                {
+                } else if !may_stay && leads_to_other == [false; 2] {
                     return Err(SeedError::NotEmpty { dir: dir.to_owned(), what: name });
                 }
             }

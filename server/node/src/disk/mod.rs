@@ -3,16 +3,21 @@
 //! It has no thread of its own: whoever calls it waits for the disk.
 
 mod policy;
+mod prepared;
 
 use std::collections::VecDeque;
+use std::path::Path;
 
 use consort_store::{
-    Error, ErrorKind, FinishedSnapshot, Garbage, IncomingSnapshot, SnapshotWriter, Store, Usage,
+    Chunk, Error, ErrorKind, FinishedSnapshot, Garbage, IncomingSnapshot, Record, SnapshotWriter,
+    Store, Usage,
 };
 use consort_zab::{Body, DiskOp, DiskReply, Membership, SnapshotChunk, Zxid};
 
 use self::policy::Growth;
 pub use self::policy::SnapshotPolicy;
+pub(crate) use self::prepared::MARKER;
+pub use self::prepared::require_prepared;
 use crate::durable::{self, State};
 use crate::replica::{Image, Replica};
 use crate::{Fatal, codec};
@@ -20,6 +25,8 @@ use crate::{Fatal, codec};
 /// A follower that catches up holds back the purge, but by no more snapshots than this: a stuck
 /// one must not fill the leader's disk.
 const MAX_PINNED_SNAPSHOTS: usize = 6;
+
+/// A member's store, as the consensus layer uses it.
 pub struct Disk {
     store: Store,
     state: State,
@@ -27,6 +34,10 @@ pub struct Disk {
     transactions_since_snapshot: u64,
     /// The zxids of the latest snapshots, oldest first.
     pinnable: VecDeque<u64>,
+    /// The furthest that a follower had come when the log failed to give it more. A snapshot
+    /// replaces all that a follower holds, so one that is not past this could take acknowledged
+    /// entries from it.
+    stranded_at: Zxid,
     scratch: Vec<u8>,
 }
 
@@ -53,8 +64,15 @@ impl SnapshotJob {
 
 impl Disk {
     pub(crate) fn new(store: Store, state: State) -> Self {
-        let (incoming, transactions_since_snapshot, pinnable, scratch) = Default::default();
-        Self { store, state, incoming, transactions_since_snapshot, pinnable, scratch }
+        Self {
+            store,
+            state,
+            incoming: None,
+            transactions_since_snapshot: 0,
+            pinnable: VecDeque::new(),
+            stranded_at: Zxid::ZERO,
+            scratch: Vec::new(),
+        }
     }
 
     /// Does all of `ops` with one flush. After an error nothing may be acknowledged.
@@ -64,6 +82,7 @@ impl Disk {
             self.carry_out(op, &mut done)?;
         }
         self.store.flush()?;
+        assert_eq!(self.store.durable(), self.store.last(), "what is acknowledged is on disk");
         done.replies.push(DiskReply::Done(count));
         Ok(done)
     }
@@ -94,7 +113,7 @@ impl Disk {
                 outcome => outcome?,
             },
             DiskOp::ReadLog { peer, after, max_bytes } => {
-                let records = self.store.read(after.0, max_bytes)?;
+                let records = self.read_log(after, max_bytes)?;
                 let entries = records.map(|all| all.iter().map(durable::read_entry).collect());
                 done.replies.push(DiskReply::Entries {
                     peer,
@@ -136,6 +155,8 @@ impl Disk {
         let membership = replica.membership.clone().ok_or_else(|| bad("it names no members"))?;
         self.raise_format_for(&membership)?;
         self.store.install(staged)?;
+        assert_eq!(replica.zxid.0, self.store.last(), "the log goes on from the installed state");
+        self.stranded_at = Zxid::ZERO;
         tracing::info!("installed the leader's snapshot at {zxid}");
         self.transactions_since_snapshot = 0;
         done.replies.push(DiskReply::Installed { zxid, membership });
@@ -143,20 +164,54 @@ impl Disk {
         Ok(())
     }
 
+    /// `None` if the log does not reach back that far or is damaged there.
+    fn read_log(&mut self, after: Zxid, max_bytes: usize) -> Result<Option<Vec<Record>>, Error> {
+        match self.store.read(after.0, max_bytes) {
+            Err(Error::Damaged { path, cause }) => {
+                self.distrust(&path, &cause)?;
+                self.stranded_at = self.stranded_at.max(after);
+                Ok(None)
+            }
+            Ok(Some(records)) => {
+                let goes_on = records.first().is_none_or(|first| first.zxid > after.0);
+                assert!(goes_on, "a read of the log after {after} went back");
+                Ok(Some(records))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// `None` if the snapshot is gone or damaged. The follower then asks again, and in time gets
+    /// the one that replaces it.
     fn read_chunk(
-        &self,
+        &mut self,
         at: Option<(Zxid, u64)>,
         max_bytes: usize,
     ) -> Result<Option<SnapshotChunk>, Error> {
-        let newest = self.store.snapshot().map(|snapshot| (Zxid(snapshot.zxid), 0));
-        let Some((zxid, offset)) = at.or(newest) else { return Ok(None) };
-        let bytes = self.store.read_snapshot_chunk(zxid.0, offset, max_bytes)?;
-        Ok(bytes.map(|bytes| SnapshotChunk {
-            zxid,
-            offset,
-            is_last: bytes.len() < max_bytes,
-            bytes,
-        }))
+        let newest = self.store.snapshot().map(|snapshot| Zxid(snapshot.zxid));
+        let start = newest.filter(|&zxid| zxid > self.stranded_at).map(|zxid| (zxid, 0));
+        let Some((zxid, offset)) = at.or(start) else { return Ok(None) };
+        match self.store.read_snapshot_chunk(zxid.0, offset, max_bytes) {
+            Ok(Some(Chunk { bytes, is_last })) => {
+                assert!(!bytes.is_empty(), "a transfer moves on with every chunk");
+                Ok(Some(SnapshotChunk { zxid, offset, bytes, is_last }))
+            }
+            Ok(None) => Ok(None),
+            Err(Error::Damaged { path, cause }) => self.distrust(&path, &cause).map(|()| None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The tree in memory holds all that a damaged file did, so the member need not stop.
+    fn distrust(&mut self, path: &Path, cause: &str) -> Result<(), Error> {
+        if self.store.distrust(path)? {
+            tracing::error!(
+                "{}: {cause}. No data is lost, as a snapshot takes the place of this file. \
+                 Check the disk",
+                path.display()
+            );
+        }
+        Ok(())
     }
 
     pub fn is_snapshot_due(&self, policy: SnapshotPolicy) -> bool {
@@ -165,12 +220,14 @@ impl Disk {
             bytes: self.store.logged_since_snapshot(),
             transactions: self.transactions_since_snapshot,
         };
-        policy.is_due(growth, || self.store.has_room())
+        self.store.needs_snapshot() || policy.is_due(growth, || self.store.has_room())
     }
 
     /// `None` if the store has a snapshot at least as new already.
     pub fn begin_snapshot(&mut self, image: Image) -> Result<Option<SnapshotJob>, Fatal> {
-        if self.store.snapshot().is_some_and(|newest| newest.zxid >= image.zxid.0) {
+        let is_covered = self.store.snapshot().is_some_and(|newest| newest.zxid >= image.zxid.0);
+        // The image may be of the state that an install has just replaced.
+        if is_covered || image.zxid.0 < self.store.base() {
             return Ok(None);
         }
         self.transactions_since_snapshot = 0;

@@ -5,6 +5,7 @@ mod client;
 pub(crate) mod consensus;
 mod disk;
 mod ports;
+mod quotas;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -48,6 +49,7 @@ pub struct Member {
     handle: Handle,
     /// They end only with an error, until the member is told to stop.
     vital: JoinSet<Result<(), Fatal>>,
+    /// The ports' tasks, and others that can simply be dropped when the member stops.
     listeners: JoinSet<()>,
 }
 
@@ -119,7 +121,9 @@ impl Member {
         vital.spawn(async move {
             apply::run(&shared.service, shared.config.container_check_interval, work_inbox).await
         });
-        Ok(Self { listeners: ports.serve(&handle), handle, vital })
+        let mut listeners = ports.serve(&handle);
+        listeners.spawn(quotas::warn_of_exceeded(handle.clone()));
+        Ok(Self { listeners, handle, vital })
     }
 
     pub fn handle(&self) -> &Handle {

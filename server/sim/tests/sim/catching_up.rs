@@ -73,7 +73,9 @@ fn a_leader_that_caught_up_by_snapshot_passes_a_snapshot_on() {
 
 #[test]
 fn a_slow_catch_up_ends_while_writes_and_purges_go_on() {
-    let mut sim = established(Plan { batch_bytes: 50, observers: 1, ..Plan::voters(3) });
+    let mut plan = Plan { batch_bytes: 50, observers: 1, ..Plan::voters(3) };
+    plan.store.snapshot_block_bytes = 50;
+    let mut sim = established(plan);
     let client = sim.connect(3, LONG_SESSION);
     sim.inflict(Fault::CutPower, [1, 4]);
     sim.write(client, MANY_WRITES);

@@ -57,11 +57,13 @@ impl Pending {
 
     /// Adds to `out` the sectors that hold these records, from sector `first` of a segment.
     pub fn frame(&self, segment: u64, first: u32, out: &mut Vec<u8>) {
+        assert!(!self.0.is_empty(), "a flush has records to write");
+        let length = u32::try_from(self.0.len()).expect("a batch is flushed well before 4 GiB");
         for (payload, index) in self.0.chunks(PAYLOAD).zip(first..) {
             let start = out.len();
             out.put_u32_le(0);
             out.put_u32_le(first);
-            out.put_u32_le(self.0.len() as u32);
+            out.put_u32_le(length);
             out.put_slice(payload);
             out.put_bytes(0, PAYLOAD - payload.len());
             let crc = checksum_at(segment, index.into(), &out[start + 4..]);
@@ -98,15 +100,17 @@ pub(super) struct Batch {
 }
 
 impl Batch {
+    /// `None` unless it holds at least one record, and their zxids rise.
     pub fn parse(mut bytes: Bytes) -> Option<Self> {
         let previous = bytes.try_get_u64_le().ok()?;
-        let mut records = Vec::new();
+        let (mut records, mut last) = (Vec::new(), previous);
         while !bytes.is_empty() {
-            let zxid = bytes.try_get_u64_le().ok()?;
+            let zxid = bytes.try_get_u64_le().ok().filter(|&zxid| zxid > last)?;
+            last = zxid;
             let length = bytes.try_get_u32_le().ok()? as usize;
             let body = (length <= bytes.len()).then(|| bytes.split_to(length))?;
             records.push(Record { zxid, body });
         }
-        Some(Self { previous, records })
+        (!records.is_empty()).then_some(Self { previous, records })
     }
 }

@@ -1,6 +1,7 @@
 //! The log as it is found on disk, before anything is changed.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 use super::seal::Seal;
 use super::segment::{FIRST_SECTOR, Header, Reader, Segment, offset_of};
@@ -19,6 +20,8 @@ pub(crate) struct Chain {
     /// Oldest first. The end of the last is unknown until it has been scanned.
     segments: Vec<Segment>,
     seal: Option<Seal>,
+    /// The file before the oldest segment and what is wrong with it, if damage ends the chain.
+    cut_by: Option<(PathBuf, String)>,
 }
 
 /// Where a scan found the log to end.
@@ -28,6 +31,8 @@ pub(crate) struct Tail {
     /// The sectors of the last whole batch in the newest segment.
     last_batch: Option<Range<u32>>,
     replayed_bytes: u64,
+    /// The segment in which it passed over damage that the snapshot makes up for.
+    damaged: Option<u64>,
 }
 
 impl Chain {
@@ -48,16 +53,42 @@ impl Chain {
             return Err(Error::damaged(&path, "the newest file of the log is missing"));
         }
 
-        let mut chain = Self { dir, lineage: FIRST_LINEAGE, segments: Vec::new(), seal };
+        let mut chain =
+            Self { dir, lineage: FIRST_LINEAGE, segments: Vec::new(), seal, cut_by: None };
         let mut next = numbers.last().map(|&number| (number, FIRST_SECTOR));
         while let Some((number, end)) = next.filter(|(n, _)| numbers.binary_search(n).is_ok()) {
-            let header = Header::read(&chain.dir, number)?;
+            let header = match chain.read_earlier_header(number) {
+                Ok(header) => header,
+                // The file may be a spare, or hold only what a snapshot does too. If it is
+                // needed, recovery finds that no snapshot reaches the rest of the log.
+                Err(Error::Damaged { path, cause }) if !chain.is_absent() => {
+                    chain.cut_by = Some((path, cause));
+                    break;
+                }
+                Err(error) => return Err(error),
+            };
             chain.lineage = header.lineage;
             chain.segments.push(Segment { number, base: header.base, end });
             next = header.previous;
         }
         chain.segments.reverse();
         Ok(chain)
+    }
+
+    /// Reads the header of the segment before those that are loaded so far, newest first.
+    fn read_earlier_header(&self, number: u64) -> Result<Header> {
+        let header = Header::read(&self.dir, number)?;
+        let leads_to = |later: &Segment| header.lineage == self.lineage && header.base < later.base;
+        if !self.segments.last().is_none_or(leads_to) {
+            let path = self.dir.path_of(Name::Segment(number));
+            return Err(Error::damaged(&path, "the file belongs to another history"));
+        }
+        Ok(header)
+    }
+
+    /// The damage that keeps the log from reaching further back, if any.
+    pub fn damage_at_start(&self) -> Option<Error> {
+        self.cut_by.as_ref().map(|(path, cause)| Error::damaged(path, cause))
     }
 
     pub fn is_absent(&self) -> bool {
@@ -91,7 +122,19 @@ impl Chain {
             (tail.last, tail.last_batch) = (segment.base, None);
             while Some(tail.last) != limit {
                 let start = reader.position();
-                let Some(batch) = reader.next_batch()? else { break };
+                let batch = match reader.next_batch() {
+                    Ok(Some(batch)) => batch,
+                    // Records that the snapshot holds too are not needed.
+                    Ok(None) | Err(Error::Damaged { .. })
+                        if tail.last < after
+                            && let Some(previous) = reader.skip_past(start, after)? =>
+                    {
+                        (tail.last, tail.damaged) = (previous, Some(segment.number));
+                        continue;
+                    }
+                    Ok(None) => break,
+                    Err(error) => return Err(error.into()),
+                };
                 if batch.previous != tail.last {
                     return Err(reader.damaged("a gap", start).into());
                 }
@@ -139,8 +182,18 @@ impl Chain {
         }
         let seal_access = if self.seal.is_some() { Access::Write } else { Access::Create };
         let seal = self.dir.open_for(Name::Seal, seal_access)?;
-        let Self { dir, lineage, segments, .. } = self;
-        Log::resume(dir, lineage, segments, seal, tail.last, tail.replayed_bytes, options)
+        let Self { dir, lineage, segments, cut_by, .. } = self;
+        if let Some((path, cause)) = cut_by {
+            tracing::warn!("{}: {cause}. Nothing in it is needed, so it goes", path.display());
+        }
+        let mut log =
+            Log::resume(dir, lineage, segments, seal, tail.last, tail.replayed_bytes, options)?;
+        if let Some(number) = tail.damaged {
+            let path = log.dir().path_of(Name::Segment(number));
+            tracing::warn!("{}: passed over damage that the snapshot makes up for", path.display());
+            log.distrust(number)?;
+        }
+        Ok(log)
     }
 
     fn is_sealed(&self, segment: &Segment, end: u32) -> bool {

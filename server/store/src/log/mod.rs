@@ -36,6 +36,8 @@ pub(crate) struct Log {
     closed: Vec<Segment>,
     active: Segment,
     spares: Spares,
+    /// The number of the newest segment that is known to be damaged. It is never the active one.
+    damaged: Option<u64>,
     file: OpenFile,
     file_bytes: u64,
     seal: OpenFile,
@@ -64,13 +66,14 @@ impl Log {
             Name::Segment(n) => n != number && closed.iter().all(|kept| kept.number != n),
             name => matches!(name, Name::Temporary(_)),
         })?;
-        Ok(Self {
+        let log = Self {
             dir,
             options: *options,
             lineage,
             closed,
             active,
             spares: Spares::default(),
+            damaged: None,
             file,
             file_bytes: offset_of(FIRST_SECTOR),
             seal,
@@ -79,7 +82,21 @@ impl Log {
             last,
             durable: last,
             written,
-        })
+        };
+        log.assert_shape();
+        Ok(log)
+    }
+
+    /// Holds whenever a change to the segments is complete.
+    fn assert_shape(&self) {
+        for (earlier, later) in self.segments().zip(self.segments().skip(1)) {
+            let is_ordered = earlier.number < later.number && earlier.base < later.base;
+            assert!(is_ordered, "the log has {earlier:?} before {later:?}");
+        }
+        let Self { active, durable, last, lineage, .. } = self;
+        assert!(active.base <= *durable && durable <= last, "{active:?}, {durable:#x}, {last:#x}");
+        assert!(*lineage <= active.number, "lineage {lineage} begins after {active:?}");
+        assert!(self.damaged < Some(active.number), "the log is written to a damaged file");
     }
 
     pub fn dir(&self) -> &Dir {
@@ -139,7 +156,9 @@ impl Log {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        if self.durable == self.last {
+        let is_durable = self.durable == self.last;
+        assert_eq!(is_durable, self.pending.bytes() == 0, "exactly the unsynced records wait");
+        if is_durable {
             return Ok(());
         }
         if self.active.end > FIRST_SECTOR
@@ -151,11 +170,14 @@ impl Log {
             }
             let spare = self.spares.take();
             self.replace_segments(self.closed.len() + 1, self.durable, spare)?;
+            self.assert_shape();
         }
         let offset = offset_of(self.active.end);
         self.sectors.clear();
         self.pending.frame(self.active.number, self.active.end, &mut self.sectors);
         let bytes = self.sectors.len();
+        // A later flush must not share a sector with this one, or a torn write could damage both.
+        assert!(bytes.is_multiple_of(SECTOR), "a flush of {bytes} bytes ends within a sector");
         self.sectors.resize(bytes + self.blanks_after(offset, bytes), 0);
         self.file.write_at(&self.sectors, offset)?;
         self.file.sync()?;
@@ -189,6 +211,7 @@ impl Log {
             self.start_segment(after)?;
             (self.last, self.durable) = (after, after);
         }
+        self.assert_shape();
         Ok(())
     }
 
@@ -197,15 +220,40 @@ impl Log {
         self.lineage = self.next_lineage();
         self.replace_segments(0, base, None)?;
         self.pending.clear(0);
-        (self.last, self.durable) = (base, base);
+        (self.last, self.durable, self.damaged) = (base, base, None);
+        self.assert_shape();
         Ok(())
+    }
+
+    /// Notes that a segment is damaged, and writes no more to it. False if that is nothing new.
+    pub fn distrust(&mut self, number: u64) -> Result<bool> {
+        if self.damaged >= Some(number) {
+            return Ok(false);
+        }
+        self.flush()?;
+        if self.active.number == number {
+            self.start_segment(self.last)?;
+        }
+        self.damaged = Some(number);
+        self.assert_shape();
+        Ok(true)
+    }
+
+    /// The zxid after which no damage is known, if any is. A snapshot there makes up for it.
+    pub fn damaged_through(&self) -> Option<u64> {
+        let damaged = self.damaged?;
+        self.segments().find(|segment| segment.number > damaged).map(|segment| segment.base)
     }
 
     /// Gives up the segments that hold nothing after `keep_after`. With room, it keeps their files.
     pub fn purge(&mut self, keep_after: u64, has_room: bool, garbage: &mut Garbage) {
         let spent = self.segments().skip(1).take_while(|next| next.base <= keep_after).count();
         let spent = Vec::from_iter(self.closed.drain(..spent));
-        let unwanted = match has_room {
+        assert!(spent.is_empty() || self.base() <= keep_after, "a purge took records it needs");
+        // Blocks that have gone bad once are not written over.
+        let oldest = self.closed.first().unwrap_or(&self.active).number;
+        let drops_damage = self.damaged.take_if(|damaged| *damaged < oldest).is_some();
+        let unwanted = match has_room && !drops_damage {
             true => self.spares.restock(spent, self.options.segment_bytes),
             false => [self.spares.take_all(), spent].concat(),
         };

@@ -14,6 +14,8 @@ const FRESH: Format = Format { magic: b"CNSRTLOG", version: 1 };
 /// Adds the number of the segment whose sectors the file still holds.
 const REUSED: Format = Format { version: 2, ..FRESH };
 const MAX_READ_AHEAD: u32 = 512;
+/// No log gets this far, and counting on from here cannot overflow.
+const MAX_NUMBER: u64 = 1 << 62;
 
 /// The sector at which a segment's batches begin.
 pub(super) const FIRST_SECTOR: u32 = 1;
@@ -49,6 +51,7 @@ impl Header {
 
     /// Takes over the file of `spare`. Under its old name it must stay as it is.
     pub fn reuse(self, dir: &Dir, spare: Segment) -> Result<()> {
+        assert!(spare.number < self.number, "a spare is older than the file that replaces it");
         let header = Self { former: Some(spare.number), ..self };
         dir.rename(Name::Segment(spare.number), Name::IN_HAND)?;
         let file = dir.open_for(Name::IN_HAND, Access::Write)?;
@@ -75,8 +78,15 @@ impl Header {
 
     fn read_from(file: &OpenFile, expected: u64) -> Result<Self> {
         let [number, lineage, base, previous, end, former] = read_numbers(file, REUSED)?;
-        if number != expected || previous >= number {
+        if number != expected {
             return Err(file.damaged(format!("the file was written as {}", Name::Segment(number))));
+        }
+        let is_possible = number < MAX_NUMBER
+            && (1..=number).contains(&lineage)
+            && previous < number
+            && end <= u32::MAX.into();
+        if !is_possible {
+            return Err(file.damaged("the header's numbers contradict each other"));
         }
         let previous = (previous != 0).then_some((previous, end as u32));
         Ok(Self { number, lineage, base, previous, former: (former != 0).then_some(former) })
@@ -126,6 +136,7 @@ impl Reader {
     /// The next batch, or `None` if a sector of it is blank.
     pub fn next_batch(&mut self) -> Result<Option<Batch>> {
         let start = self.position;
+        let bytes_in_file = offset_of(self.sectors) as usize;
         let mut bytes = Vec::new();
         let mut index = start;
         loop {
@@ -133,7 +144,10 @@ impl Reader {
                 Sector::Blank => return Ok(None),
                 Sector::Valid { batch_start, batch_bytes, payload } if batch_start == start => {
                     let missing = batch_bytes.saturating_sub(bytes.len());
-                    bytes.reserve_exact(missing);
+                    if index == start {
+                        // Memory follows the size of the file, not the length that is claimed.
+                        bytes.reserve_exact(missing.min(bytes_in_file));
+                    }
                     bytes.extend_from_slice(&payload[..missing.min(payload.len())]);
                     index += 1;
                     if bytes.len() >= batch_bytes {
@@ -145,6 +159,24 @@ impl Reader {
         }
         self.position = index;
         Batch::parse(bytes.into()).map(Some).ok_or_else(|| self.damaged("a bad record", start))
+    }
+
+    /// Moves to the first batch that starts beyond sector `bad`, provided that this passes over no
+    /// record after `needed_after`. Gives the zxid of the record before that batch.
+    pub fn skip_past(&mut self, bad: u32, needed_after: u64) -> Result<Option<u64>> {
+        for index in bad + 1..self.sectors {
+            if let Sector::Valid { batch_start, mut payload, .. } = self.sector(index)?
+                && batch_start == index
+            {
+                let previous = payload.get_u64_le();
+                if previous > needed_after {
+                    break;
+                }
+                self.position = index;
+                return Ok(Some(previous));
+            }
+        }
+        Ok(None)
     }
 
     /// The next batch, where one is known to have been synced.

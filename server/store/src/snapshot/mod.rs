@@ -9,7 +9,7 @@ mod reader;
 mod staging;
 mod writer;
 
-pub use reader::SnapshotReader;
+pub use reader::{Chunk, SnapshotReader};
 pub use staging::{IncomingSnapshot, StagedSnapshot};
 pub use writer::{FinishedSnapshot, SnapshotWriter};
 

@@ -1,7 +1,7 @@
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 
 use super::{BLOCK_HEADER, FORMAT, MAX_BLOCK_BYTES};
 use crate::Result;
@@ -17,6 +17,14 @@ pub struct SnapshotReader {
     /// The current block, less its checksum.
     block: Vec<u8>,
     unread: std::ops::Range<usize>,
+}
+
+/// A stretch of a snapshot's file, whose checksums have just been verified.
+#[derive(Debug)]
+pub struct Chunk {
+    pub bytes: Bytes,
+    /// The file ends with it.
+    pub is_last: bool,
 }
 
 impl SnapshotReader {
@@ -43,6 +51,22 @@ impl SnapshotReader {
             self.load_block(offset)?;
         }
         Ok(())
+    }
+
+    /// The file from `offset`, which is 0 or where a block starts, in whole blocks until they reach
+    /// `max_bytes`: at least one.
+    pub(crate) fn chunk_at(mut self, offset: u64, max_bytes: usize) -> Result<Chunk> {
+        let mut end = offset.max(header_bytes(8) as u64);
+        let is_last = loop {
+            self.load_block(end)?;
+            end += (BLOCK_HEADER + self.unread.len()) as u64;
+            if self.next.is_none() || end - offset >= max_bytes as u64 {
+                break self.next.is_none();
+            }
+        };
+        let mut bytes = vec![0; (end - offset) as usize];
+        self.file.read_at(&mut bytes, offset)?;
+        Ok(Chunk { bytes: bytes.into(), is_last })
     }
 
     fn load_block(&mut self, offset: u64) -> Result<()> {

@@ -113,6 +113,7 @@ impl StagedSnapshot {
     }
 
     pub(crate) fn publish(self, lineage: u64) -> Result<()> {
+        assert_eq!(self.0.synced_bytes, self.0.info.bytes, "a snapshot is synced before it counts");
         self.0.dir.rename(self.0.name, Name::Snapshot { lineage, zxid: self.0.info.zxid })
     }
 }

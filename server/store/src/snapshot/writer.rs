@@ -67,6 +67,7 @@ impl SnapshotWriter {
     fn write_block(&mut self) -> Result<()> {
         let SnapshotInfo { zxid, bytes: offset } = self.file.info();
         let length = (self.block.len() - BLOCK_HEADER) as u32;
+        assert!(length as usize <= MAX_BLOCK_BYTES, "no reader accepts a block of {length} bytes");
         self.block[4..BLOCK_HEADER].copy_from_slice(&length.to_le_bytes());
         let crc = checksum_at(zxid, offset, &self.block[4..]);
         self.block[..4].copy_from_slice(&crc.to_le_bytes());

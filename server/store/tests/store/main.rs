@@ -3,7 +3,9 @@
 mod crashes;
 mod damage;
 mod directories;
+mod forged;
 mod log;
+mod repair;
 mod snapshots;
 
 use std::io::{Read, Write};

@@ -15,10 +15,10 @@ fn transfer(from: &Store, to: &mut Store, tamper: impl Fn(&mut Vec<u8>)) -> Inco
     let mut bytes = Vec::new();
     loop {
         let chunk = from.read_snapshot_chunk(zxid, bytes.len() as u64, 50).unwrap().unwrap();
-        if chunk.is_empty() {
+        bytes.extend_from_slice(&chunk.bytes);
+        if chunk.is_last {
             break;
         }
-        bytes.extend_from_slice(&chunk);
     }
     tamper(&mut bytes);
     for chunk in bytes.chunks(50) {

@@ -1,11 +1,15 @@
 //! Real processes on damaged and full disks. The store's own tests try every byte and every crash.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use consort_testkit::{Ensemble, Member, Program};
+use consort_testkit::{Ensemble, Member, Program, wait_until};
 
-use super::{PERSISTENT, cli_at, connect, consorts, contents, servers_of};
+use super::{
+    PERSISTENT, SUPER, add_noise, cli_at, connect, consorts, contents, restored, scratch,
+    servers_of,
+};
 use crate::harness::{BINARY, Cli};
 
 const SECTOR: usize = 512;
@@ -86,6 +90,93 @@ fn a_damaged_member_stops_and_is_rebuilt_from_the_others() {
     ensemble[1].start();
     ensemble.await_serving();
     assert_eq!(cli_at(&ensemble[1]).ok("get /first").trim_end(), "precious");
+}
+
+/// Changes one byte in place, as a disk does to a file that is in use.
+fn rot(path: &Path, offset: usize) {
+    let byte = fs::read(path).unwrap()[offset];
+    let file = fs::File::options().write(true).open(path).unwrap();
+    file.write_all_at(&[byte ^ 1], offset as u64).unwrap();
+}
+
+#[test]
+fn a_leader_replaces_its_rotted_snapshot_and_fills_a_wiped_member() {
+    let old = consorts().start();
+    let file = scratch(&old, "backup");
+    Cli::of(&old).ok("create /first precious");
+    Cli::of(&old).ok(&format!("backup --out {file} {SUPER}"));
+    // A restored ensemble's only snapshot is all that holds this data.
+    let mut ensemble = restored(consorts().voters(3), &file);
+    let (leader, follower) = (ensemble.leader(), ensemble.follower());
+    let (snapshot, offset) = find(&ensemble[leader], "precious");
+    rot(&snapshot, offset);
+
+    ensemble[follower].wipe();
+    ensemble[follower].start();
+    ensemble.await_serving();
+    assert_eq!(cli_at(&ensemble[follower]).ok("get /first").trim_end(), "precious");
+    let said = ensemble[leader].log();
+    assert!(said.contains(&format!("{}: a bad checksum", snapshot.display())), "{said}");
+    wait_until("the damaged file to go", || !snapshot.exists());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_leader_with_a_rotted_log_record_fills_the_member_that_its_quorum_needs() {
+    let mut ensemble = consorts().voters(3).start();
+    let (leader, behind) = (ensemble.leader(), ensemble.follower());
+    ensemble[behind].stop();
+    cli_at(&ensemble[leader]).ok("create /first precious");
+    // More than a leader keeps in memory.
+    add_noise(&ensemble[leader], 3).await;
+    let (log, offset) = find(&ensemble[leader], "precious");
+    rot(&log, offset);
+
+    let third = (1..=3).find(|id| ![leader, behind].contains(id)).unwrap();
+    ensemble[third].kill();
+    ensemble[behind].start();
+    ensemble[behind].await_serving();
+    assert_eq!(cli_at(&ensemble[behind]).ok("get /first").trim_end(), "precious");
+    let said = ensemble[leader].log();
+    assert!(said.contains(&format!("{}: a bad checksum", log.display())), "{said}");
+
+    wait_until("the damaged file to go", || !log.exists());
+    ensemble[leader].restart();
+    ensemble[leader].await_serving();
+}
+
+#[test]
+fn without_autocreate_a_volume_that_is_not_mounted_is_refused() {
+    let mut ensemble = consorts().config("datadir.autocreate=false").build();
+    let (data_dir, log_dir) = (ensemble[1].data_dir(), ensemble.dir().join("log"));
+    ensemble[1].configure(format!("dataLogDir={}", log_dir.display()));
+    let (cli, serve) = (Cli::of(&ensemble), format!("serve {}", ensemble[1].zoo_cfg().display()));
+    let refuses = |dir: &Path| {
+        cli.fails(
+            &format!("{serve} --check"),
+            78,
+            &format!("mkdir -p {}/version-2", dir.display()),
+        );
+        cli.fails(&serve, 78, "datadir.autocreate=false");
+    };
+    refuses(&data_dir);
+    fs::create_dir(data_dir.join("version-2")).unwrap();
+    refuses(&log_dir);
+    assert!(!log_dir.exists());
+    fs::create_dir_all(log_dir.join("version-2")).unwrap();
+    ensemble.start();
+    cli.ok("create /kept");
+
+    // Once it has run, its own files show that the volume is there.
+    ensemble.kill();
+    fs::remove_dir(data_dir.join("version-2")).unwrap();
+    fs::remove_dir(log_dir.join("version-2")).unwrap();
+    ensemble.start();
+    cli.ok("stat /kept");
+
+    ensemble.kill();
+    fs::rename(&data_dir, ensemble.dir().join("unmounted")).unwrap();
+    fs::create_dir(&data_dir).unwrap();
+    refuses(&data_dir);
 }
 
 #[tokio::test(flavor = "multi_thread")]

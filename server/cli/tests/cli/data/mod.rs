@@ -4,6 +4,7 @@ mod backup;
 mod disks;
 mod formats;
 mod migration;
+mod quotas;
 mod recovery;
 mod restore;
 mod s3;

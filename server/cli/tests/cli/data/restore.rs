@@ -97,6 +97,10 @@ fn only_an_empty_directory_is_seeded() {
     new[1].stop();
     let dir = new[1].data_dir();
     fs::create_dir(dir.join("lost+found")).unwrap();
+    fs::create_dir(dir.join("version-2")).unwrap();
+    fs::write(dir.join("version-2/log.1"), "").unwrap();
+    refused(&dir, 6, "version-2");
+    fs::remove_file(dir.join("version-2/log.1")).unwrap();
     fs::write(dir.join("notes"), "").unwrap();
     refused(&dir, 6, "notes");
     fs::remove_file(dir.join("notes")).unwrap();

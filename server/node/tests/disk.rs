@@ -1,0 +1,57 @@
+//! What a leader's disk gives to followers once its log is damaged.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use consort_node::disk::{Disk, SnapshotPolicy};
+use consort_node::durable::Place;
+use consort_node::replica::Replica;
+use consort_store::{MemDisk, Options};
+use consort_tree::Tree;
+use consort_zab::{Body, DiskOp, DiskReply, Entry, Identity, Membership, Zxid};
+
+const SECTOR: u64 = 512;
+const NEVER: SnapshotPolicy = SnapshotPolicy { log_bytes: u64::MAX, transactions: None };
+
+fn take_snapshot(disk: &mut Disk, zxid: u64) {
+    let identity = Identity { ensemble: 1, predecessor: None };
+    let membership = Arc::new(Membership::unfounded(identity, Default::default()));
+    let image = Replica::new(Tree::new(), Zxid(zxid), Some(membership)).freeze().unwrap();
+    let finished = disk.begin_snapshot(image).unwrap().unwrap().run().unwrap();
+    disk.finish_snapshot(finished, None).unwrap().delete().unwrap();
+}
+
+fn offered_snapshot(disk: &mut Disk) -> Option<Zxid> {
+    let done = disk.execute(vec![DiskOp::ReadSnapshot { peer: 2, at: None, max_bytes: 1 }]);
+    match &done.unwrap().replies[0] {
+        DiskReply::Chunk { chunk, .. } => chunk.as_ref().map(|chunk| chunk.zxid),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_follower_that_damage_has_stranded_gets_no_snapshot_that_is_behind_it() {
+    let (files, dir) = (MemDisk::new(0), Path::new("/data"));
+    let place =
+        Place { fs: files.mount(), data_dir: dir, log_dir: dir, options: Options::default() };
+    let mut disk = place.open(1, 1).unwrap().disk;
+    for zxid in (1..=6).map(Zxid) {
+        let entry = Entry { zxid, committed: Zxid::ZERO, time_ms: 0, body: Body::Data(Vec::new()) };
+        disk.execute(vec![DiskOp::Append(Arc::new(entry))]).unwrap();
+    }
+    take_snapshot(&mut disk, 2);
+    assert_eq!(offered_snapshot(&mut disk), Some(Zxid(2)));
+    assert!(files.flip_byte(&dir.join("log-0000000001"), 4 * SECTOR + 20));
+
+    let (peer, after) = (2, Zxid(3));
+    let done = disk.execute(vec![DiskOp::ReadLog { peer, after, max_bytes: 1000 }]).unwrap();
+    assert_eq!(done.replies[0], DiskReply::Entries { peer, after, entries: None });
+    assert_eq!(offered_snapshot(&mut disk), None);
+
+    // The last entry may be one that cannot commit until this follower has it.
+    take_snapshot(&mut disk, 5);
+    assert_eq!(offered_snapshot(&mut disk), Some(Zxid(5)));
+    assert!(disk.is_snapshot_due(NEVER), "a restart would still need the damaged file");
+    take_snapshot(&mut disk, 6);
+    assert!(!disk.is_snapshot_due(NEVER));
+}
