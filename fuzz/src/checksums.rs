@@ -2,7 +2,8 @@
 
 use crc32c::{crc32c, crc32c_append};
 
-const SECTOR: usize = 512;
+/// The unit in which a log file is written and checksummed.
+pub const SECTOR_BYTES: usize = 512;
 /// Where a header's fields begin.
 const FIELDS: usize = 20;
 
@@ -21,8 +22,8 @@ pub fn mend(file: &mut [u8]) -> Option<()> {
     // The first field is a log file's number or a snapshot's zxid, which their checksums cover.
     let number = u64::from_le_bytes(*file[FIELDS..].first_chunk()?);
     if file.starts_with(b"CNSRTLOG") {
-        for (index, sector) in file.chunks_exact_mut(SECTOR).enumerate().skip(1) {
-            if sector != [0; SECTOR] {
+        for (index, sector) in file.chunks_exact_mut(SECTOR_BYTES).enumerate().skip(1) {
+            if sector != [0; SECTOR_BYTES] {
                 mend_part(number, index, sector);
             }
         }

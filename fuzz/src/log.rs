@@ -1,17 +1,25 @@
 //! A member's data directory: the log, its seal, the state file and how they fit the snapshots.
 //!
-//! Each piece is a file's name, a line feed, and its contents.
+//! A log file is given sector by sector, less the zeros that end each, so that most mutations land
+//! on bytes that matter and none moves the sectors that follow.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use bstr::ByteSlice;
 use consort_store::{Access, Error, MemDisk, Store};
 
+use crate::checksums::SECTOR_BYTES;
 use crate::member::{Member, STORE_OPTIONS, Step};
 use crate::{checksums, pieces, workload};
 
-/// The tag of a file whose checksums are to stay as they are.
-const UNMENDED: u8 = 0xff;
+/// Begins a file. The body is its name.
+const FILE: u8 = 0;
+/// Adds the body as it is.
+const BYTES: u8 = 1;
+/// Puts right the checksums in what the file holds so far. Any other tag adds one sector.
+const MEND: u8 = 2;
+const SECTOR: u8 = 3;
 
 /// A directory may be refused. One that is accepted must take writes, and open again afterwards.
 pub fn run(input: &[u8]) {
@@ -41,21 +49,42 @@ fn read_every_record(disk: &MemDisk) -> Result<(), Error> {
 }
 
 fn disk_with(input: &[u8]) -> MemDisk {
-    let disk = MemDisk::new(0);
+    let (mut files, mut name) = (BTreeMap::<_, Vec<u8>>::new(), "state");
     for (tag, body) in pieces::split(input) {
-        let Some((name, contents)) = body.split_once_str("\n") else { continue };
-        let Some(name) = name.to_str().ok().filter(|name| consort_store::is_store_file(name))
-        else {
+        if tag == FILE {
+            name = body.to_str().ok().filter(|it| consort_store::is_store_file(it)).unwrap_or(name);
             continue;
-        };
-        let mut contents = contents.to_vec();
-        if tag != UNMENDED {
-            checksums::mend(&mut contents);
         }
+        let file = files.entry(name).or_default();
+        match tag {
+            BYTES => file.extend_from_slice(body),
+            MEND => _ = checksums::mend(file),
+            _ => {
+                let end = file.len() + SECTOR_BYTES;
+                file.extend_from_slice(body);
+                file.resize(end, 0);
+            }
+        }
+    }
+    let disk = MemDisk::new(0);
+    for (name, contents) in files {
         let file = disk.mount().open(&Path::new("/data").join(name), Access::Create).unwrap();
         file.write_at(&contents, 0).unwrap();
     }
     disk
+}
+
+fn push_file(input: &mut Vec<u8>, name: &str, contents: &[u8]) {
+    pieces::push(input, FILE, name.as_bytes());
+    if contents.starts_with(b"CNSRTLOG") {
+        for sector in contents.chunks(SECTOR_BYTES) {
+            let used = sector.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+            pieces::push(input, SECTOR, &sector[..used]);
+        }
+    } else {
+        pieces::push(input, BYTES, contents);
+    }
+    pieces::push(input, MEND, &[]);
 }
 
 /// The directory of a member that is new, that has a long log, and that has a snapshot.
@@ -68,8 +97,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         for (path, size) in disk.files() {
             let mut contents = vec![0; size as usize];
             disk.mount().open(&path, Access::Read).unwrap().read_at(&mut contents, 0).unwrap();
-            let name = path.file_name().unwrap().as_encoded_bytes();
-            pieces::push(&mut input, 0, &[name, b"\n", &contents].concat());
+            push_file(&mut input, path.file_name().unwrap().to_str().unwrap(), &contents);
         }
         Member::alone(disk_with(&input)).expect("mending a sound directory changes nothing");
         input
