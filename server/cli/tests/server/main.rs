@@ -6,6 +6,7 @@ mod chart;
 #[allow(dead_code, reason = "the command line's tests use the rest")]
 #[path = "../cli/harness.rs"]
 mod harness;
+mod homes;
 mod limits;
 mod monitoring;
 mod peers;

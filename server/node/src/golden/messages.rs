@@ -35,10 +35,11 @@ pub(super) fn add_version_2(golden: &mut Golden) {
 
 fn hello(newest_version: Version) -> Hello {
     let hints = BTreeMap::from([(3, ([10, 0, 0, 3], 2888).into())]);
+    let home = (newest_version > Version::V1).then(|| "zk-peers.apps.svc".into());
     Hello {
         oldest_version: Version::V1,
         greeting: Greeting { from: 1, to: 2, boot: 5, port: 2888, hints },
-        extension: Extension { newest_version },
+        extension: Extension { newest_version, home },
     }
 }
 

@@ -19,6 +19,7 @@ use tokio::time::timeout;
 
 use super::directory::Directory;
 use super::hello::{Extension, Greeting, Hello};
+use super::home::Home;
 use crate::Shared;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
@@ -40,6 +41,7 @@ pub(super) struct Greeter {
     me: MemberId,
     boot: u64,
     newest_version: Version,
+    home: Home,
     local: Option<SocketAddr>,
     tls: Option<Tls>,
     managed: bool,
@@ -61,6 +63,7 @@ impl Greeter {
             me: config.id,
             boot: rand::random(),
             newest_version: shared.newest_version,
+            home: Home::from_environment(),
             local,
             tls: shared.security.peer_tls.clone(),
             managed: config.mode == Mode::Managed,
@@ -77,6 +80,11 @@ impl Greeter {
             let directory = self.directory.lock();
             (directory.addresses(peer), directory.hints().get(&peer).copied())
         };
+        let (names, foreign): (Vec<_>, Vec<_>) =
+            names.into_iter().partition(|name| self.home.includes(name));
+        for name in foreign {
+            self.complain(format!("{name} is not dialled, as it lies outside this member's home"));
+        }
         // Dialling one place twice would make two links, and each side might keep another.
         let dialled = &Mutex::new(BTreeSet::from_iter(hint));
         let by_name = names.into_iter().map(|name| {
@@ -163,7 +171,10 @@ impl Greeter {
         let hello = Hello {
             oldest_version,
             greeting: Greeting { from: self.me, to, boot: self.boot, port, hints },
-            extension: Extension { newest_version: self.newest_version },
+            extension: Extension {
+                newest_version: self.newest_version,
+                home: self.home.announced(),
+            },
         };
         stream.write_all(&hello.encode()).await
     }
@@ -175,6 +186,7 @@ impl Greeter {
             let problem = format!("it is member {from} calling {to}, and this is {}", self.me);
             return Err(io::Error::other(problem));
         }
+        self.home.check_peer(hello.extension.home.as_deref())?;
         Ok(hello)
     }
 
@@ -224,21 +236,28 @@ impl Greeter {
         Greeted { peer, boot, dialler, newest_version: hello.extension.newest_version, stream }
     }
 
-    /// Warns of each refusal once, as a refused peer comes back every second.
     fn unless_refused(&self, ip: IpAddr, outcome: io::Result<Greeted>) -> Option<Greeted> {
         let error = match outcome {
             Ok(greeted) => return Some(greeted),
             Err(error) => error,
         };
         let complaint = format!("no link with {ip}: {error}");
-        let mut complaints = self.complaints.lock();
-        let is_refusal = error.kind() == io::ErrorKind::Other;
-        if is_refusal && complaints.len() < MAX_COMPLAINTS && complaints.insert(complaint.clone()) {
-            tracing::warn!("{complaint}");
+        if error.kind() == io::ErrorKind::Other {
+            self.complain(complaint);
         } else {
             tracing::debug!("{complaint}");
         }
         None
+    }
+
+    /// Warns of each thing once, as a refused peer comes back every second.
+    fn complain(&self, complaint: String) {
+        let mut complaints = self.complaints.lock();
+        if complaints.len() < MAX_COMPLAINTS && complaints.insert(complaint.clone()) {
+            tracing::warn!("{complaint}");
+        } else {
+            tracing::debug!("{complaint}");
+        }
     }
 }
 

@@ -45,6 +45,8 @@ pub(crate) struct Greeting {
 pub(crate) struct Extension {
     /// The latest version that the sender supports.
     pub newest_version: Version,
+    /// The DNS domain that the sender lives in, if it has been given one.
+    pub home: Option<String>,
 }
 
 impl Hello {
@@ -69,7 +71,7 @@ impl Hello {
         stream.read_exact(&mut bytes).await?;
         let (greeting, rest) = postcard::take_from_bytes(&bytes).map_err(io::Error::other)?;
         let extension = if rest.is_empty() {
-            Extension { newest_version: Version::V1 }
+            Extension { newest_version: Version::V1, home: None }
         } else {
             postcard::from_bytes(rest).map_err(io::Error::other)?
         };

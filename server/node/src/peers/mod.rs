@@ -5,6 +5,7 @@
 mod directory;
 mod handshake;
 pub(crate) mod hello;
+mod home;
 mod link;
 
 use std::collections::BTreeMap;
