@@ -16,7 +16,7 @@ use consort_security::Users;
 use consort_store::{MemDisk, Options};
 use consort_wire::{ConnectRequest, frame};
 use consort_zab::{
-    Effect, Event, Identity, Input, MemberId, Membership, Message, Now, Refusal, Role, Zab,
+    Effect, Event, Identity, Input, MemberId, Membership, Message, Now, Refusal, Role, Version, Zab,
 };
 use tempfile::TempDir;
 
@@ -64,6 +64,7 @@ pub enum Step {
     Snapshot,
     /// A peer sends the body as a frame.
     Message,
+    /// The peer supports the newest version, or with any body only the oldest.
     LinkUp,
     LinkDown,
 }
@@ -184,7 +185,10 @@ impl Member {
                 Ok(message) => Input::Message(who, message),
                 Err(_) => Input::LinkDown(who),
             }),
-            Step::LinkUp => self.inputs.push(Input::LinkUp(who)),
+            Step::LinkUp => {
+                let version = if body.is_empty() { Version::NEWEST } else { Version::OLDEST };
+                self.inputs.push(Input::LinkUp(who, version));
+            }
             Step::LinkDown => self.inputs.push(Input::LinkDown(who)),
         }
         self.settle()
@@ -226,6 +230,7 @@ impl Member {
             *self.clock.lock().unwrap() = Now { uptime, wall_ms: wall_ms + 50 };
             if uptime.as_millis().is_multiple_of(service::TICK.as_millis()) {
                 self.service.tick();
+                self.service.reap(service::TICK);
             }
             self.settle()?;
         }

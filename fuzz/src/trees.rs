@@ -41,7 +41,7 @@ pub fn exercise(mut tree: Tree) {
     while let Some(znode) = walk.next_znode() {
         paths.push(znode.path.to_owned());
     }
-    for path in tree.due(stamp.time_ms, 1) {
+    for path in Vec::from_iter(tree.expired_ttl_nodes(stamp.time_ms)) {
         tree.reap(stamp, &path, changes);
     }
     for path in paths.iter().rev() {
