@@ -1,4 +1,4 @@
-//! What a leader's disk gives to followers once its log is damaged.
+//! What a leader's disk gives to followers once its files are damaged.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,15 +22,15 @@ fn take_snapshot(disk: &mut Disk, zxid: u64) {
 }
 
 fn offered_snapshot(disk: &mut Disk) -> Option<Zxid> {
-    let done = disk.execute(vec![DiskOp::ReadSnapshot { peer: 2, at: None, max_bytes: 1 }]);
+    let done = disk.execute(vec![DiskOp::ReadSnapshot { peer: 2, at: None, max_bytes: 1 << 20 }]);
     match &done.unwrap().replies[0] {
         DiskReply::Chunk { chunk, .. } => chunk.as_ref().map(|chunk| chunk.zxid),
         other => panic!("{other:?}"),
     }
 }
 
-#[test]
-fn a_follower_that_damage_has_stranded_gets_no_snapshot_that_is_behind_it() {
+/// Entries 1 to 6, each in a sector of its own.
+fn disk_with_entries() -> (MemDisk, Disk) {
     let (files, dir) = (MemDisk::new(0), Path::new("/data"));
     let place =
         Place { fs: files.mount(), data_dir: dir, log_dir: dir, options: Options::default() };
@@ -39,9 +39,27 @@ fn a_follower_that_damage_has_stranded_gets_no_snapshot_that_is_behind_it() {
         let entry = Entry { zxid, committed: Zxid::ZERO, time_ms: 0, body: Body::Data(Vec::new()) };
         disk.execute(vec![DiskOp::Append(Arc::new(entry))]).unwrap();
     }
+    (files, disk)
+}
+
+#[test]
+fn a_snapshot_that_a_follower_keeps_rejecting_is_replaced() {
+    let (_, mut disk) = disk_with_entries();
+    take_snapshot(&mut disk, 2);
+    take_snapshot(&mut disk, 6);
+    let offers = [(); 4].map(|()| offered_snapshot(&mut disk).unwrap().0);
+    assert_eq!(offers, [6, 6, 6, 2]);
+    assert!(disk.is_snapshot_due(NEVER));
+    take_snapshot(&mut disk, 6);
+    assert_eq!(offered_snapshot(&mut disk), Some(Zxid(6)));
+}
+
+#[test]
+fn a_follower_that_damage_has_stranded_gets_no_snapshot_that_is_behind_it() {
+    let (files, mut disk) = disk_with_entries();
     take_snapshot(&mut disk, 2);
     assert_eq!(offered_snapshot(&mut disk), Some(Zxid(2)));
-    assert!(files.flip_byte(&dir.join("log-0000000001"), 4 * SECTOR + 20));
+    assert!(files.flip_byte(Path::new("/data/log-0000000001"), 4 * SECTOR + 20));
 
     let (peer, after) = (2, Zxid(3));
     let done = disk.execute(vec![DiskOp::ReadLog { peer, after, max_bytes: 1000 }]).unwrap();

@@ -228,12 +228,15 @@ impl Store {
     pub fn distrust(&mut self, path: &Path) -> Result<bool> {
         self.change(|store| match Name::of(path) {
             Some(Name::Segment(number)) => store.log.distrust(number),
-            Some(Name::Snapshot { zxid, .. }) => {
-                store.snapshots.retain(|snapshot| snapshot.zxid != zxid);
-                Ok(store.damaged_snapshots.insert(zxid))
-            }
+            Some(Name::Snapshot { zxid, .. }) => Ok(store.distrust_snapshot(zxid)),
             _ => Err(Error::Misuse(format!("{} holds no history", path.display()))),
         })
+    }
+
+    /// As [`distrust`](Self::distrust), for a snapshot that is in doubt for some other reason.
+    pub fn distrust_snapshot(&mut self, zxid: u64) -> bool {
+        self.snapshots.retain(|snapshot| snapshot.zxid != zxid);
+        self.damaged_snapshots.insert(zxid)
     }
 
     /// Whether a file is damaged, and no snapshot makes up for it yet.

@@ -2,18 +2,18 @@
 //!
 //! It has no thread of its own: whoever calls it waits for the disk.
 
+mod feed;
 mod policy;
 mod prepared;
 
 use std::collections::VecDeque;
-use std::path::Path;
 
 use consort_store::{
-    Chunk, Error, ErrorKind, FinishedSnapshot, Garbage, IncomingSnapshot, Record, SnapshotWriter,
-    Store, Usage,
+    Error, ErrorKind, FinishedSnapshot, Garbage, IncomingSnapshot, SnapshotWriter, Store, Usage,
 };
 use consort_zab::{Body, DiskOp, DiskReply, Membership, SnapshotChunk, Zxid};
 
+use self::feed::Feed;
 use self::policy::Growth;
 pub use self::policy::SnapshotPolicy;
 pub(crate) use self::prepared::MARKER;
@@ -34,10 +34,7 @@ pub struct Disk {
     transactions_since_snapshot: u64,
     /// The zxids of the latest snapshots, oldest first.
     pinnable: VecDeque<u64>,
-    /// The furthest that a follower had come when the log failed to give it more. A snapshot
-    /// replaces all that a follower holds, so one that is not past this could take acknowledged
-    /// entries from it.
-    stranded_at: Zxid,
+    feed: Feed,
     scratch: Vec<u8>,
 }
 
@@ -70,7 +67,7 @@ impl Disk {
             incoming: None,
             transactions_since_snapshot: 0,
             pinnable: VecDeque::new(),
-            stranded_at: Zxid::ZERO,
+            feed: Feed::default(),
             scratch: Vec::new(),
         }
     }
@@ -113,7 +110,7 @@ impl Disk {
                 outcome => outcome?,
             },
             DiskOp::ReadLog { peer, after, max_bytes } => {
-                let records = self.read_log(after, max_bytes)?;
+                let records = self.feed.read_log(&mut self.store, after, max_bytes)?;
                 let entries = records.map(|all| all.iter().map(durable::read_entry).collect());
                 done.replies.push(DiskReply::Entries {
                     peer,
@@ -122,7 +119,7 @@ impl Disk {
                 });
             }
             DiskOp::ReadSnapshot { peer, at, max_bytes } => {
-                let chunk = self.read_chunk(at, max_bytes)?;
+                let chunk = self.feed.read_chunk(&mut self.store, peer, at, max_bytes)?;
                 done.replies.push(DiskReply::Chunk { peer, at, chunk });
             }
         }
@@ -156,61 +153,11 @@ impl Disk {
         self.raise_format_for(&membership)?;
         self.store.install(staged)?;
         assert_eq!(replica.zxid.0, self.store.last(), "the log goes on from the installed state");
-        self.stranded_at = Zxid::ZERO;
+        self.feed = Feed::default();
         tracing::info!("installed the leader's snapshot at {zxid}");
         self.transactions_since_snapshot = 0;
         done.replies.push(DiskReply::Installed { zxid, membership });
         done.installed.push(replica);
-        Ok(())
-    }
-
-    /// `None` if the log does not reach back that far or is damaged there.
-    fn read_log(&mut self, after: Zxid, max_bytes: usize) -> Result<Option<Vec<Record>>, Error> {
-        match self.store.read(after.0, max_bytes) {
-            Err(Error::Damaged { path, cause }) => {
-                self.distrust(&path, &cause)?;
-                self.stranded_at = self.stranded_at.max(after);
-                Ok(None)
-            }
-            Ok(Some(records)) => {
-                let goes_on = records.first().is_none_or(|first| first.zxid > after.0);
-                assert!(goes_on, "a read of the log after {after} went back");
-                Ok(Some(records))
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// `None` if the snapshot is gone or damaged. The follower then asks again, and in time gets
-    /// the one that replaces it.
-    fn read_chunk(
-        &mut self,
-        at: Option<(Zxid, u64)>,
-        max_bytes: usize,
-    ) -> Result<Option<SnapshotChunk>, Error> {
-        let newest = self.store.snapshot().map(|snapshot| Zxid(snapshot.zxid));
-        let start = newest.filter(|&zxid| zxid > self.stranded_at).map(|zxid| (zxid, 0));
-        let Some((zxid, offset)) = at.or(start) else { return Ok(None) };
-        match self.store.read_snapshot_chunk(zxid.0, offset, max_bytes) {
-            Ok(Some(Chunk { bytes, is_last })) => {
-                assert!(!bytes.is_empty(), "a transfer moves on with every chunk");
-                Ok(Some(SnapshotChunk { zxid, offset, bytes, is_last }))
-            }
-            Ok(None) => Ok(None),
-            Err(Error::Damaged { path, cause }) => self.distrust(&path, &cause).map(|()| None),
-            Err(error) => Err(error),
-        }
-    }
-
-    /// The tree in memory holds all that a damaged file did, so the member need not stop.
-    fn distrust(&mut self, path: &Path, cause: &str) -> Result<(), Error> {
-        if self.store.distrust(path)? {
-            tracing::error!(
-                "{}: {cause}. No data is lost, as a snapshot takes the place of this file. \
-                 Check the disk",
-                path.display()
-            );
-        }
         Ok(())
     }
 

@@ -1,0 +1,107 @@
+//! Reads history for followers that are catching up, and gets round files that turn out damaged.
+//!
+//! The tree in memory holds all that such a file did, so the leader need not stop. It has the
+//! store distrust the file, which makes a snapshot due. A follower that is given nothing asks
+//! again, and in time gets that snapshot.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use consort_store::{Chunk, Error, Record, Store};
+use consort_zab::{MemberId, SnapshotChunk, Zxid};
+
+/// A follower does not say why it asks for a snapshot again. If it has had all of one this often,
+/// the contents may be wrong in a way that the file's checksums cannot show.
+const MOST_SENDS: u32 = 3;
+
+#[derive(Default)]
+pub(super) struct Feed {
+    /// The furthest that a follower had come when damage kept the log from giving it more. A
+    /// snapshot replaces all that a follower holds, so one that is not past this could take
+    /// acknowledged entries from it.
+    stranded_at: Zxid,
+    /// For each follower, the snapshot that it was last sent the whole of.
+    sent: BTreeMap<MemberId, Sent>,
+}
+
+struct Sent {
+    zxid: Zxid,
+    times: u32,
+}
+
+impl Feed {
+    /// `None` if the log does not reach back that far, or is damaged there.
+    pub fn read_log(
+        &mut self,
+        store: &mut Store,
+        after: Zxid,
+        max_bytes: usize,
+    ) -> Result<Option<Vec<Record>>, Error> {
+        match store.read(after.0, max_bytes) {
+            Ok(Some(records)) => {
+                let goes_on = records.first().is_none_or(|first| first.zxid > after.0);
+                assert!(goes_on, "a read of the log after {after} went back");
+                Ok(Some(records))
+            }
+            Err(Error::Damaged { path, cause }) => {
+                self.stranded_at = self.stranded_at.max(after);
+                distrust(store, &path, &cause).map(|()| None)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// `at` is a snapshot and an offset, or `None` to begin one. `None` if the snapshot is gone or
+    /// damaged, or there is none to begin.
+    pub fn read_chunk(
+        &mut self,
+        store: &mut Store,
+        peer: MemberId,
+        at: Option<(Zxid, u64)>,
+        max_bytes: usize,
+    ) -> Result<Option<SnapshotChunk>, Error> {
+        let at = at.or_else(|| self.choose_snapshot(store, peer).map(|zxid| (zxid, 0)));
+        let Some((zxid, offset)) = at else { return Ok(None) };
+        match store.read_snapshot_chunk(zxid.0, offset, max_bytes) {
+            Ok(Some(Chunk { bytes, is_last })) => {
+                assert!(!bytes.is_empty(), "a transfer moves on with every chunk");
+                if is_last {
+                    let times = self.times_sent(peer, zxid) + 1;
+                    self.sent.insert(peer, Sent { zxid, times });
+                }
+                Ok(Some(SnapshotChunk { zxid, offset, bytes, is_last }))
+            }
+            Ok(None) => Ok(None),
+            Err(Error::Damaged { path, cause }) => distrust(store, &path, &cause).map(|()| None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn choose_snapshot(&mut self, store: &mut Store, peer: MemberId) -> Option<Zxid> {
+        let newest = Zxid(store.snapshot()?.zxid);
+        if self.times_sent(peer, newest) >= MOST_SENDS {
+            tracing::warn!(
+                "member {peer} has been sent the snapshot at {newest} {MOST_SENDS} times and asks \
+                 again, so a new one takes its place. That member's log should say why"
+            );
+            self.sent.retain(|_, sent| sent.zxid != newest);
+            store.distrust_snapshot(newest.0);
+        }
+        Some(Zxid(store.snapshot()?.zxid)).filter(|&zxid| zxid > self.stranded_at)
+    }
+
+    fn times_sent(&self, peer: MemberId, zxid: Zxid) -> u32 {
+        self.sent.get(&peer).filter(|sent| sent.zxid == zxid).map_or(0, |sent| sent.times)
+    }
+}
+
+fn distrust(store: &mut Store, path: &Path, cause: &str) -> Result<(), Error> {
+    if store.distrust(path)? {
+        tracing::error!(
+            "{}: {cause}. No data is lost, as a snapshot takes the place of this file. Check the \
+             disk",
+            path.display()
+        );
+    }
+    Ok(())
+}
