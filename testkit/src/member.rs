@@ -235,10 +235,19 @@ impl Member {
 
     /// Its resident memory, in bytes.
     pub fn resident_bytes(&self) -> u64 {
+        self.memory_figure("VmRSS:")
+    }
+
+    /// The most memory that has been resident since it last started, in bytes.
+    pub fn peak_resident_bytes(&self) -> u64 {
+        self.memory_figure("VmHWM:")
+    }
+
+    fn memory_figure(&self, label: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("/proc");
-        let field = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+        let field = status.lines().find_map(|line| line.strip_prefix(label));
         let kib = field.and_then(|field| field.split_whitespace().next()?.parse::<u64>().ok());
-        kib.expect("a running process has VmRSS") * 1024
+        kib.expect("a running process has memory") * 1024
     }
 
     fn log_path(&self) -> PathBuf {

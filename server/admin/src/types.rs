@@ -41,6 +41,8 @@ pub struct Status {
     pub trusted_roots: Vec<String>,
     /// Why it cannot take part, when the cause needs a person or the operator to act.
     pub problem: Option<Problem>,
+    /// `None` from a release that does not limit its tree.
+    pub tree_memory: Option<TreeMemory>,
     /// `None` from release 0.1.0, which knows version 1 alone.
     pub ensemble_version: Option<EnsembleVersion>,
 }
@@ -97,6 +99,30 @@ pub enum ProblemKind {
     ForeignData,
     /// A forced recovery replaced the ensemble that its data belongs to.
     Fenced,
+}
+
+/// The memory that a member's tree takes, and how far the tree may grow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TreeMemory {
+    /// What the znodes and their ACLs take.
+    pub bytes: u64,
+    /// The largest tree that this member has memory for.
+    pub capacity_bytes: u64,
+    /// The smallest voter's capacity; `None` before ensemble version 2, which does not enforce it.
+    pub limit_bytes: Option<u64>,
+}
+
+impl TreeMemory {
+    /// Writes that would grow the tree are refused.
+    pub fn is_full(&self) -> bool {
+        self.limit_bytes.is_some_and(|limit| self.bytes >= limit)
+    }
+
+    /// The tree takes over four fifths of what this member has memory for.
+    pub fn is_nearly_full(&self) -> bool {
+        self.bytes > self.capacity_bytes / 5 * 4
+    }
 }
 
 /// The exit code of a member whose data is damaged, and that can be rebuilt from a quorum.

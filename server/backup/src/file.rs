@@ -243,14 +243,14 @@ impl<R: Read> Read for Source<R> {
 #[cfg(test)]
 mod tests {
     use consort_tree::StoredStat;
+    use consort_wire::Acl;
 
     use super::*;
 
     const HEADER: Header = Header { ensemble: 9, zxid: 0x3_0000_0007, taken_at: 1_800_000_000_000 };
 
     fn sample(visit: impl FnMut(Znode)) {
-        let acl =
-            |id: &str| Arc::from([AclEntry { perms: 31, scheme: "ip".into(), id: id.into() }]);
+        let acl = |id: &str| Arc::from([AclEntry::from(Acl { perms: 31, scheme: "ip", id })]);
         let (first, second) = (acl("10.0.0.1"), acl("10.0.0.2"));
         let stat = StoredStat {
             czxid: 1,

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use consort_tree::{AclEntry, Kind, StoredStat};
-use consort_wire::Put;
+use consort_wire::{Acl, Put};
 
 use crate::jute::ReadJute;
 
@@ -48,8 +48,9 @@ pub(crate) fn owner_of(kind: Kind) -> i64 {
 
 pub(crate) fn read_acl(input: &mut impl Read) -> io::Result<Arc<[AclEntry]>> {
     let count = input.int()?;
-    let mut entry =
-        || Ok(AclEntry { perms: input.int()?, scheme: input.text()?, id: input.text()? });
+    let mut entry = || {
+        Ok(AclEntry::from(Acl { perms: input.int()?, scheme: &input.text()?, id: &input.text()? }))
+    };
     (0..count).map(|_| entry()).collect()
 }
 

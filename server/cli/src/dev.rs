@@ -32,7 +32,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let peer_ports = free_ports().context("cannot find ports for the members to talk on")?;
     let client_port = |id: u8| args.port + u16::from(id - 1);
     start_logging("warn", LogFormat::Text);
-    block_on(async {
+    block_on(None, async {
         let stop = stop_requested()?.shared();
         let mut members = Vec::new();
         for id in IDS {

@@ -80,7 +80,10 @@ fn explain(error: &ZkError) -> Option<(u8, &'static str)> {
         ZkError::NoAuth => (NOT_AUTHORIZED, "the ACL does not allow it (NoAuth)"),
         ZkError::AuthFailed => (NOT_AUTHORIZED, "authentication failed or is missing (AuthFailed)"),
         ZkError::InvalidAcl => (FAILURE, "the server does not accept that ACL (InvalidACL)"),
-        ZkError::QuotaExceeded => (FAILURE, "a hard quota would be exceeded (QuotaExceeded)"),
+        ZkError::QuotaExceeded => (
+            FAILURE,
+            "a hard quota would be exceeded, or the members have no memory for a larger tree (QuotaExceeded)",
+        ),
         ZkError::BadArguments(reason) => (USAGE, **reason),
         ZkError::SessionExpired => (UNAVAILABLE, "the session has expired (SessionExpired)"),
         error if is_connection_loss(error) => {

@@ -6,6 +6,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::output::Format;
 
+mod allocator;
 mod bench;
 mod connection;
 mod data;
@@ -20,9 +21,6 @@ mod supervise;
 mod walk;
 mod watch;
 mod znode;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A drop-in for Apache ZooKeeper: server and command line.
 #[derive(Parser)]

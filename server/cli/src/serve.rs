@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use anyhow::Context;
 use consort_config::Config;
 use consort_node::disk::require_prepared;
-use consort_node::{Fatal, Http, Member};
+use consort_node::{Fatal, Http, Member, memory};
 use consort_security::Security;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use crate::exit::failure;
-use crate::output;
+use crate::{allocator, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,7 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return output::raw(config.to_string().as_bytes());
     }
     start_logging("info", args.log_format);
-    block_on(async {
+    block_on(config.memory.limit, async {
         let stop = stop_requested()?;
         tracing::info!("Consort {} starting as member {}", env!("CARGO_PKG_VERSION"), config.id);
         config.ignored.iter().for_each(|ignored| tracing::info!("{ignored}"));
@@ -88,12 +88,16 @@ pub fn start_logging(level: &str, format: LogFormat) {
     }
 }
 
-/// Runs members.
-pub fn block_on(members: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+/// Runs members. `memory_limit` is `consort.memoryLimit`, if that is set.
+pub fn block_on(
+    memory_limit: Option<u64>,
+    members: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<()> {
     // As the JVM does.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 
+    allocator::keep_returning_memory(memory_limit.unwrap_or_else(memory::detect_limit))?;
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.thread_name("clients").enable_all().build()?;
     let outcome = runtime.block_on(members);

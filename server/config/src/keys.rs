@@ -7,8 +7,8 @@ use crate::address::{parse_host, parse_id, parse_port};
 use crate::reader::Reader;
 use crate::value::{self, at_least, list, number, one_of, positive_if_set};
 use crate::{
-    Auth, Clients, Config, DigestAlgorithm, HttpPort, Listen, Mode, Peers, Role, Server, Sessions,
-    Storage, Whitelist, tls,
+    Auth, Clients, Config, DigestAlgorithm, HttpPort, Listen, Memory, Mode, Peers, Role, Server,
+    Sessions, Storage, Whitelist, tls,
 };
 
 /// Requests travel whole in log entries and peer frames, which must stay bounded.
@@ -63,6 +63,7 @@ pub(crate) fn config(r: &mut Reader, layout: Layout, id: u8) -> Config {
         id,
         mode,
         storage,
+        memory: memory(r),
         http: http(r),
         admin,
         words: words(r, clients.read_only_mode),
@@ -153,7 +154,15 @@ fn clients(r: &mut Reader, id: u8, own_line: Option<&Server>) -> Clients {
         max_per_address: Some(r.or("maxClientCnxns", at_least(0), 60)).filter(|&limit| limit > 0),
         max_total: r.get("maxCnxns", positive_if_set).flatten(),
         max_frame: r.or("jute.maxbuffer", number(1024..=LARGEST_FRAME), 0xfffff),
+        max_path: r.or("consort.maxPathLength", number(1024..=LARGEST_FRAME), 32 << 10),
         read_only_mode: r.flag("readonlymode.enabled", false),
+    }
+}
+
+fn memory(r: &mut Reader) -> Memory {
+    Memory {
+        limit: r.get("consort.memoryLimit", value::size_from_mebibytes(32)),
+        clients: r.get("consort.clientMemory", value::size_from_mebibytes(4)),
     }
 }
 

@@ -15,6 +15,7 @@ pub struct Config {
     pub mode: Mode,
     pub storage: Storage,
     pub clients: Clients,
+    pub memory: Memory,
     pub sessions: Sessions,
     pub peers: Peers,
     pub auth: Auth,
@@ -75,8 +76,19 @@ pub struct Clients {
     pub max_total: Option<usize>,
     /// `jute.maxbuffer`: the longest request frame accepted.
     pub max_frame: usize,
+    /// `consort.maxPathLength`: the longest path that may be created, in bytes.
+    pub max_path: u64,
     /// Serve reads, without a quorum, to clients that ask for that.
     pub read_only_mode: bool,
+}
+
+/// Amounts of memory, in bytes.
+#[derive(Clone, Debug)]
+pub struct Memory {
+    /// `consort.memoryLimit`: all that the member may use. `None` leaves it to find that out.
+    pub limit: Option<u64>,
+    /// `consort.clientMemory`: what its clients may hold. `None` is a share of the limit.
+    pub clients: Option<u64>,
 }
 
 #[derive(Clone, Debug)]

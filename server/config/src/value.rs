@@ -33,6 +33,19 @@ pub(crate) fn positive_if_set<T: TryFrom<i64>>(text: &str) -> Parsed<Option<T>> 
     Ok(T::try_from(n).ok().filter(|_| n > 0))
 }
 
+/// A size of at least `least` MiB, written as Kubernetes does: in bytes, or in Ki, Mi or Gi.
+pub(crate) fn size_from_mebibytes(least: u64) -> impl Fn(&str) -> Parsed<u64> {
+    move |text| {
+        let units = [("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", 1 << 30), ("", 1)];
+        let bytes = units.into_iter().find_map(|(suffix, unit)| {
+            text.strip_suffix(suffix)?.parse::<u64>().ok()?.checked_mul(unit)
+        });
+        bytes.filter(|&bytes| bytes >= least << 20).ok_or_else(|| {
+            format!("{text:?} is not a size of at least {least}Mi, such as 512Mi or 2Gi")
+        })
+    }
+}
+
 pub(crate) fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Parsed<T> {
     move |text| {
         let choice = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));

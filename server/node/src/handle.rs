@@ -86,6 +86,7 @@ impl Handle {
             znodes: counts.znodes as u64,
             certificate_expiry: tls.and_then(Tls::expiry),
             trusted_roots: tls.map(Tls::trusted_roots).unwrap_or_default(),
+            tree_memory: Some(service.tree_memory()),
             problem: view.problem.map(explain),
             ensemble_version: Some(admin::EnsembleVersion {
                 in_force: view.membership.map_or(Version::OLDEST, |held| held.ensemble_version).0,

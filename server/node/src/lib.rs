@@ -12,6 +12,7 @@ mod fatal;
 mod golden;
 mod handle;
 mod http;
+pub mod memory;
 mod metrics;
 mod net;
 mod peers;

@@ -7,7 +7,7 @@ use consort_tree::{Caller, Changes, Frozen, Session, Stamp, Tree};
 use consort_wire::{self as wire, ErrorCode, OpCode, Reader, Record, Request, RequestHeader};
 use consort_zab::{Body, Checkpoint, Entry, Membership, Version, Zxid};
 
-use crate::transaction::{Handshake, Header};
+use crate::transaction::{Handshake, Header, TreeLimit};
 use crate::{Fatal, roster};
 
 /// The top byte of a session id is its member's, but this one marks a TTL in place of an owner.
@@ -80,6 +80,7 @@ pub(crate) enum Outcome<'a> {
     Passed {
         barrier: u64,
     },
+    Limited(TreeLimit),
     /// Nothing beyond any changes to znodes.
     Silent,
 }
@@ -199,6 +200,10 @@ impl<A: Audience> Cursor<'_, A> {
                         tree.reap(stamp, path, changes);
                     }
                     self.tell(Outcome::Reaped);
+                }
+                Header::Limit(limit) => {
+                    self.begin();
+                    self.tell(Outcome::Limited(limit));
                 }
                 Header::Barrier { id } => {
                     self.begin();

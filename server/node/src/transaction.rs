@@ -37,6 +37,15 @@ pub(crate) enum Header<'a> {
         path: &'a str,
         empty_since: u64,
     },
+    /// Since version 2. Changes nothing, and tells members which limit to put on their writes.
+    Limit(TreeLimit),
+}
+
+/// The largest [footprint](consort_tree::Tree::footprint) that a member has memory for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TreeLimit {
+    pub member: u8,
+    pub bytes: u64,
 }
 
 /// Opens a session, or gives one to a new connection.

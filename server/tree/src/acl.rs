@@ -7,16 +7,17 @@ use consort_wire::{Acl, ErrorCode, List, perms};
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::acl_entry::Principals;
 use crate::grants::{Grants, network};
 use crate::slab::{Id, Pages, Slab};
-use crate::{Caller, Identity, Rules};
+use crate::{AclEntry, Caller, Identity, Rules, footprint};
 
 /// What is left for the `auth` entries of one request to expand to. Each multiplies the caller's
 /// identities, so without it a short request could fill every member's memory.
 pub(crate) struct Allowance(usize);
 
 impl Allowance {
-    /// Roughly what a stored entry takes beside its id.
+    /// What an entry costs beside its id. It decides outcomes, so it never changes.
     const ENTRY_OVERHEAD: usize = 128;
 
     pub fn for_request(body: &[u8]) -> Self {
@@ -27,20 +28,6 @@ impl Allowance {
         self.0 =
             self.0.checked_sub(Self::ENTRY_OVERHEAD + id.len()).ok_or(ErrorCode::InvalidAcl)?;
         Ok(())
-    }
-}
-
-/// One entry of a stored list.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct AclEntry {
-    pub perms: i32,
-    pub scheme: String,
-    pub id: String,
-}
-
-impl AclEntry {
-    pub fn as_wire(&self) -> Acl<'_> {
-        Acl { perms: self.perms, scheme: &self.scheme, id: &self.id }
     }
 }
 
@@ -96,19 +83,15 @@ pub(crate) struct AclList {
 }
 
 impl AclList {
-    fn new(entries: &[Acl], hash: u64) -> Self {
-        let public = entries.iter().filter(|entry| (entry.scheme, entry.id) == ("world", "anyone"));
-        let own = |&Acl { perms, scheme, id }: &Acl| AclEntry {
-            perms,
-            scheme: scheme.into(),
-            id: id.into(),
-        };
-        Self {
-            entries: entries.iter().map(own).collect(),
-            hash,
-            anyone: public.fold(0, |all, entry| all | entry.perms),
-            grants: Grants::new(entries),
-        }
+    fn new(entries: Arc<[AclEntry]>, hash: u64) -> Self {
+        let all = entries.iter().map(AclEntry::as_wire);
+        let public = all.filter(|entry| (entry.scheme, entry.id) == ("world", "anyone"));
+        let anyone = public.fold(0, |all, entry| all | entry.perms);
+        Self { grants: Grants::new(&entries), entries, hash, anyone }
+    }
+
+    fn footprint(&self) -> u64 {
+        footprint::of_acl(self.entries.iter().map(AclEntry::as_wire))
     }
 
     /// Whether `caller` has any one of `wanted`.
@@ -152,6 +135,8 @@ pub(crate) struct SharedAcl {
 pub(crate) struct AclTable {
     lists: Slab<SharedAcl>,
     by_hash: HashTable<(u64, Id)>,
+    principals: Principals,
+    lists_footprint: u64,
 }
 
 impl AclTable {
@@ -162,6 +147,11 @@ impl AclTable {
 
     pub fn pages(&self) -> &Pages<SharedAcl> {
         self.lists.pages()
+    }
+
+    #[inline]
+    pub fn footprint(&self) -> u64 {
+        self.lists_footprint + self.principals.footprint()
     }
 
     /// Counts one more user of the list, which is added if it is new.
@@ -176,7 +166,9 @@ impl AclTable {
         if let Some(&(_, id)) = self.by_hash.find(hash, same) {
             return self.share(id);
         }
+        let entries = entries.iter().map(|entry| self.principals.acquire(entry)).collect();
         let list = Arc::new(AclList::new(entries, hash));
+        self.lists_footprint += list.footprint();
         let id = self.lists.insert(SharedAcl { list, users: 1 });
         self.by_hash.insert_unique(hash, (hash, id), |&(hash, _)| hash);
         id
@@ -191,8 +183,10 @@ impl AclTable {
         let shared = &mut self.lists[id];
         shared.users -= 1;
         if shared.users == 0 {
-            let hash = self.lists.remove(id).list.hash;
-            if let Ok(entry) = self.by_hash.find_entry(hash, |&(_, other)| other == id) {
+            let list = self.lists.remove(id).list;
+            self.lists_footprint -= list.footprint();
+            list.entries.iter().for_each(|entry| self.principals.release(entry));
+            if let Ok(entry) = self.by_hash.find_entry(list.hash, |&(_, other)| other == id) {
                 entry.remove();
             }
         }

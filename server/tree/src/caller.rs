@@ -65,6 +65,22 @@ pub struct Rules {
     pub sasl: bool,
     pub x509: bool,
     pub host: bool,
+    /// A create of a longer path is refused. Since ensemble version 2.
+    pub max_path_bytes: Option<u64>,
+    /// Once [`Tree::footprint`](crate::Tree::footprint) has reached this, a write that would raise it
+    /// is refused. Since ensemble version 2.
+    pub max_footprint: Option<u64>,
+}
+
+/// Tags from this one up are those of rules. The lower ones are those of identities' schemes.
+const FIRST_RULE_TAG: u8 = 0x80;
+
+impl Rules {
+    /// The rules that came after the flag byte was full, in the order of their tags. A new rule is
+    /// appended, and `None` must mean the behaviour from before it existed.
+    fn tagged(&mut self) -> [&mut Option<u64>; 2] {
+        [&mut self.max_path_bytes, &mut self.max_footprint]
+    }
 }
 
 impl Default for Rules {
@@ -76,6 +92,8 @@ impl Default for Rules {
             sasl: false,
             x509: false,
             host: false,
+            max_path_bytes: None,
+            max_footprint: None,
         }
     }
 }
@@ -93,9 +111,13 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// Appends what [`Caller::decode`] reads.
+    /// Appends what [`Caller::decode`] reads: a byte of flags, the address, any host name, and then
+    /// tagged items to the end. An item is an identity, or a rule with its value as a long.
+    ///
+    /// A release cannot read a rule that it does not know, so set one only once the ensemble version
+    /// that brought it is in force.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let Rules { enforce_quota, extended_types, digest, sasl, x509, host } = self.rules;
+        let Rules { enforce_quota, extended_types, digest, sasl, x509, host, .. } = self.rules;
         let named = self.host.is_some();
         let flags = [self.is_super, named, enforce_quota, extended_types, digest, sasl, x509, host];
         out.push(flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u8::from(flag)));
@@ -111,6 +133,13 @@ impl Caller {
             out.push(*scheme as u8);
             out.put_string(id);
         }
+        let mut rules = self.rules;
+        for (rule, tag) in rules.tagged().into_iter().zip(FIRST_RULE_TAG..) {
+            if let Some(value) = *rule {
+                out.push(tag);
+                out.put_long(value as i64);
+            }
+        }
     }
 
     /// `bytes` must be exactly what [`Caller::encode`] appended.
@@ -119,7 +148,8 @@ impl Caller {
         let [flags, family] = reader.array()?;
         let [is_super, named, enforce_quota, extended_types, digest, sasl, x509, host] =
             std::array::from_fn(|bit| flags >> bit & 1 == 1);
-        let rules = Rules { enforce_quota, extended_types, digest, sasl, x509, host };
+        let mut rules =
+            Rules { enforce_quota, extended_types, digest, sasl, x509, host, ..Rules::default() };
         let ip = match family {
             0 => None,
             4 => Some(reader.array::<4>()?.into()),
@@ -128,9 +158,15 @@ impl Caller {
         };
         let host = if named { Some(reader.string()?.to_owned()) } else { None };
         let mut identities = Vec::new();
-        while let Ok([scheme]) = reader.array() {
-            let scheme = *Scheme::ALL.get(usize::from(scheme)).ok_or(Malformed)?;
-            identities.push(Identity { scheme, id: reader.string()?.to_owned() });
+        while let Ok([tag]) = reader.array() {
+            if let Some(position) = tag.checked_sub(FIRST_RULE_TAG) {
+                // To skip an unknown rule would be to apply the write differently from its author.
+                let rule = rules.tagged().into_iter().nth(position.into()).ok_or(Malformed)?;
+                *rule = Some(reader.long()? as u64);
+            } else {
+                let scheme = *Scheme::ALL.get(usize::from(tag)).ok_or(Malformed)?;
+                identities.push(Identity { scheme, id: reader.string()?.to_owned() });
+            }
         }
         Ok(Self { ip, host, identities, is_super, rules })
     }

@@ -18,12 +18,31 @@ pub struct Change<'a> {
 }
 
 /// Events in firing order. The tree only appends, so [`clear`](Self::clear) it after each use.
+///
+/// Each path is held as what it adds to the one before. One short request, such as the close of a
+/// session, can delete many nodes under a long path, and that path is then held once.
 #[derive(Debug, Default)]
 pub struct Changes {
-    events: Vec<(EventType, Range<usize>, Readers)>,
-    paths: String,
+    events: Vec<Event>,
+    suffixes: String,
+    /// The last event's path, or nothing if it is no longer known.
+    last_path: String,
     ignoring: bool,
 }
+
+#[derive(Debug)]
+struct Event {
+    event: EventType,
+    /// How much of the previous event's path this one's starts with.
+    shared_bytes: usize,
+    /// Where the rest of its path is, in [`Changes::suffixes`].
+    suffix: Range<usize>,
+    readers: Readers,
+}
+
+/// The room that is kept for the next use. What an unusually large write needed is given back.
+const KEPT_EVENTS: usize = 1024;
+const KEPT_BYTES: usize = 64 << 10;
 
 impl Changes {
     /// Collecting starts on. A member with no watches saves the work by turning it off.
@@ -43,29 +62,52 @@ impl Changes {
         self.events.len()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Change<'_>> {
-        self.events.iter().map(|(event, path, readers)| Change {
-            event: *event,
-            path: &self.paths[path.clone()],
-            readers,
-        })
+    /// Shows each event to `visit`. Paths are spelled out in `scratch`, one at a time.
+    pub fn for_each(&self, scratch: &mut String, mut visit: impl FnMut(Change)) {
+        for Event { event, shared_bytes, suffix, readers } in &self.events {
+            scratch.truncate(*shared_bytes);
+            scratch.push_str(&self.suffixes[suffix.clone()]);
+            visit(Change { event: *event, path: scratch, readers });
+        }
     }
 
+    #[inline]
     pub fn clear(&mut self) {
-        self.truncate(0);
+        if !self.is_empty() {
+            self.truncate(0);
+        }
     }
 
     pub(crate) fn truncate(&mut self, len: usize) {
         self.events.truncate(len);
-        self.paths.truncate(self.events.last().map_or(0, |(_, path, _)| path.end));
+        self.events.shrink_to(KEPT_EVENTS.max(2 * len));
+        self.suffixes.truncate(self.events.last().map_or(0, |last| last.suffix.end));
+        self.suffixes.shrink_to(KEPT_BYTES.max(2 * self.suffixes.len()));
+        self.last_path.clear();
     }
 
     #[inline]
     pub(crate) fn push(&mut self, event: EventType, path: &str, acl: &Arc<AclList>) {
         if self.is_collecting() {
-            let start = self.paths.len();
-            self.paths.push_str(if path.is_empty() { "/" } else { path });
-            self.events.push((event, start..self.paths.len(), Readers::of(acl)));
+            self.collect(event, if path.is_empty() { "/" } else { path }, Readers::of(acl));
         }
     }
+
+    fn collect(&mut self, event: EventType, path: &str, readers: Readers) {
+        let shared_bytes = shared_prefix(&self.last_path, path);
+        let (start, suffix) = (self.suffixes.len(), &path[shared_bytes..]);
+        self.suffixes.push_str(suffix);
+        self.last_path.truncate(shared_bytes);
+        self.last_path.push_str(suffix);
+        let suffix = start..self.suffixes.len();
+        self.events.push(Event { event, shared_bytes, suffix, readers });
+    }
+}
+
+/// The length of a prefix that both have. It compares whole blocks, so it may fall short by one.
+fn shared_prefix(left: &str, right: &str) -> usize {
+    const BLOCK: usize = 32;
+    let blocks = |text| str::as_bytes(text).as_chunks::<BLOCK>().0;
+    let same = blocks(left).iter().zip(blocks(right)).take_while(|(left, right)| left == right);
+    right.floor_char_boundary(same.count() * BLOCK)
 }

@@ -7,11 +7,15 @@ use consort_wire::Stat;
 
 use crate::acl::{AclList, AclTable};
 use crate::directory::{Directory, Usage};
+use crate::footprint;
 use crate::node::{Due, Node, Offspring};
 use crate::slab::{Id, Pages, Slab};
 
 /// The first node linked.
 pub(crate) const ROOT: Id = Id::FIRST;
+
+/// The room that the journal keeps. What an unusually long transaction needed is given back.
+const KEPT_UNDOS: usize = 1024;
 
 /// How to take back one step of a transaction.
 enum Undo {
@@ -32,6 +36,7 @@ pub(crate) struct Forest {
     /// By [`Node::due`].
     due: BTreeSet<(Due, Id)>,
     name_bytes: usize,
+    nodes_footprint: u64,
     digest: u64,
     in_transaction: bool,
     journal: Vec<Undo>,
@@ -58,6 +63,12 @@ impl Forest {
 
     pub fn name_bytes(&self) -> usize {
         self.name_bytes
+    }
+
+    #[inline]
+    pub fn footprint(&self) -> u64 {
+        let directories = self.directories.len() as u64 * footprint::DIRECTORY_BYTES;
+        self.nodes_footprint + directories + self.acls.footprint()
     }
 
     pub fn pages(&self) -> &Pages<Node> {
@@ -213,6 +224,7 @@ impl Forest {
         while let Some(undo) = self.journal.pop() {
             self.record(undo);
         }
+        self.journal.shrink_to(KEPT_UNDOS);
     }
 
     pub fn roll_back(&mut self) {
@@ -225,6 +237,7 @@ impl Forest {
                 Undo::Offspring(id, offspring) => self.set_offspring(id, offspring),
             }
         }
+        self.journal.shrink_to(KEPT_UNDOS);
     }
 
     #[inline]
@@ -255,6 +268,7 @@ impl Forest {
         node.rehash(self.acls.get(node.acl).hash);
         self.digest = self.digest.wrapping_add(node.digest());
         self.name_bytes += node.name().len();
+        self.nodes_footprint += footprint::of_node(node);
         self.ephemerals.extend(node.kind().session().map(|session| (session, id)));
         self.due.extend(node.due().map(|at| (at, id)));
     }
@@ -263,6 +277,7 @@ impl Forest {
         let node = &self.nodes[id];
         self.digest = self.digest.wrapping_sub(node.digest());
         self.name_bytes -= node.name().len();
+        self.nodes_footprint -= footprint::of_node(node);
         if let Some(session) = node.kind().session() {
             self.ephemerals.remove(&(session, id));
         }

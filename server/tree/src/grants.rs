@@ -8,12 +8,13 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use ipnet::IpNet;
 use subtle::ConstantTimeEq;
 
-use crate::{Caller, Identity, Scheme};
+use crate::{AclEntry, Caller, Identity, Scheme};
 
 /// The permissions that an ACL gives to particular callers.
 #[derive(Debug, Default)]
 pub(crate) struct Grants {
-    identities: HashTable<(Identity, i32)>,
+    /// One entry for each identity, with all of its permissions.
+    identities: HashTable<AclEntry>,
     hasher: DefaultHashBuilder,
     /// Those of all `sasl` entries, since a SASL user called `super` matches each.
     any_sasl: i32,
@@ -27,25 +28,25 @@ pub(crate) fn network(id: &str) -> Option<IpNet> {
     id.parse().or_else(|_| id.parse::<IpAddr>().map(IpNet::from)).ok()
 }
 
-fn is_same(known: &Identity, other: &Identity) -> bool {
-    known.scheme == other.scheme && bool::from(known.id.as_bytes().ct_eq(other.id.as_bytes()))
+fn is_about(entry: &AclEntry, scheme: &str, id: &str) -> bool {
+    let known = entry.as_wire();
+    known.scheme == scheme && bool::from(known.id.as_bytes().ct_eq(id.as_bytes()))
 }
 
 impl Grants {
-    pub fn new(entries: &[Acl]) -> Self {
+    pub fn new(entries: &[AclEntry]) -> Self {
         let mut grants = Self::default();
         entries.iter().for_each(|entry| grants.add(entry));
         grants
     }
 
-    fn add(&mut self, &Acl { perms, scheme, id }: &Acl) {
-        if let Some(scheme) = Scheme::named(scheme) {
-            let identity = Identity { scheme, id: id.into() };
-            let hash = |identity: &Identity| self.hasher.hash_one(identity);
-            let same = |(known, _): &_| is_same(known, &identity);
-            let entry = self.identities.entry(hash(&identity), same, |(known, _)| hash(known));
-            entry.or_insert((identity, 0)).get_mut().1 |= perms;
-            self.any_sasl |= if scheme == Scheme::Sasl { perms } else { 0 };
+    fn add(&mut self, entry: &AclEntry) {
+        let Acl { perms, scheme, id } = entry.as_wire();
+        if let Some(proved_by) = Scheme::named(scheme) {
+            let hash = |entry: &AclEntry| self.hasher.hash_one(entry.as_wire().id);
+            let slot = self.identities.entry(hash(entry), |it| is_about(it, scheme, id), hash);
+            slot.or_insert_with(|| entry.clone()).get_mut().grant(perms);
+            self.any_sasl |= if proved_by == Scheme::Sasl { perms } else { 0 };
         } else if scheme == "host" {
             *self.hosts.entry(id.to_ascii_lowercase()).or_default() |= perms;
         } else if let ("ip", Some(network)) = (scheme, network(id)) {
@@ -67,8 +68,9 @@ impl Grants {
         if identity.scheme == Scheme::Sasl && identity.id == "super" {
             return self.any_sasl;
         }
-        let hash = self.hasher.hash_one(identity);
-        self.identities.find(hash, |(known, _)| is_same(known, identity)).map_or(0, |found| found.1)
+        let (scheme, id) = (identity.scheme.name(), identity.id.as_str());
+        let found = self.identities.find(self.hasher.hash_one(id), |it| is_about(it, scheme, id));
+        found.map_or(0, |entry| entry.as_wire().perms)
     }
 
     fn of_address(&self, ip: IpAddr) -> i32 {

@@ -8,14 +8,17 @@
 //! keeps every index and total in step with them.
 
 mod acl;
+mod acl_entry;
 mod builder;
 mod caller;
 mod changes;
 mod directory;
+mod footprint;
 mod forest;
 mod frozen;
 mod grants;
 mod node;
+mod order;
 mod path;
 mod quota;
 mod read;
@@ -26,7 +29,8 @@ mod write;
 
 use consort_wire::{Acl, perms};
 
-pub use acl::{AclEntry, Readers};
+pub use acl::Readers;
+pub use acl_entry::AclEntry;
 pub use builder::{BuildError, Builder};
 pub use caller::{Caller, Identity, Rules, Scheme};
 pub use changes::{Change, Changes};
@@ -34,7 +38,7 @@ pub use frozen::{Frozen, Walk};
 pub use node::{Kind, StoredStat, Znode};
 pub use path::{CONFIG, QUOTA};
 pub use quota::ExceededQuota;
-pub use read::{Counts, MAX_MULTI_READ};
+pub use read::Counts;
 pub use session::Session;
 pub use snapshot::SnapshotError;
 
@@ -77,6 +81,13 @@ impl Tree {
     /// A checksum of every znode and session, kept up to date as they change.
     pub fn digest(&self) -> u64 {
         self.forest.digest().wrapping_add(self.sessions.digest())
+    }
+
+    /// About how many bytes of memory the znodes and their ACLs take. Trees with the same contents
+    /// give the same figure.
+    #[inline]
+    pub fn footprint(&self) -> u64 {
+        self.forest.footprint()
     }
 }
 

@@ -5,9 +5,6 @@ use consort_wire::{Acl, ErrorCode, List, MultiHeader, Put, Request, Stat, perms}
 use crate::slab::Id;
 use crate::{AclEntry, Caller, ROOT, Readers, Tree};
 
-/// The longest reply to a multiRead, since a short request can name a large node many times.
-pub const MAX_MULTI_READ: usize = 32 << 20;
-
 /// How much a tree holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
@@ -21,12 +18,16 @@ pub struct Counts {
 
 impl Tree {
     /// Answers any request that only reads znodes, and whoAmI. Watch flags are the caller's concern.
+    ///
+    /// A short multiRead or getEphemerals can ask for far more than the tree holds, so a reply to
+    /// either that passes `max_reply` bytes is refused.
     #[inline]
     pub fn read(
         &self,
         session: i64,
         caller: &Caller,
         request: &Request,
+        max_reply: usize,
         out: &mut Vec<u8>,
     ) -> Result<(), ErrorCode> {
         match *request {
@@ -43,12 +44,16 @@ impl Tree {
                 }
             }
             Request::GetAcl { path } => return self.get_acl(caller, path, out),
-            Request::GetEphemerals { prefix } => self.get_ephemerals(session, prefix, out),
+            Request::GetEphemerals { prefix } => {
+                return self.get_ephemerals(session, prefix, max_reply, out);
+            }
             Request::GetAllChildrenNumber { path } => {
                 let id = self.open(path, caller, perms::READ)?;
                 out.put_int((self.forest.usage(id).nodes - 1) as i32);
             }
-            Request::MultiRead(entries) => return self.multi_read(session, caller, entries, out),
+            Request::MultiRead(entries) => {
+                return self.multi_read(session, caller, entries, max_reply, out);
+            }
             Request::WhoAmI => caller.who_am_i(out),
             _ => return Err(ErrorCode::Unimplemented),
         }
@@ -113,14 +118,27 @@ impl Tree {
         Ok(())
     }
 
-    fn get_ephemerals(&self, session: i64, prefix: &str, out: &mut Vec<u8>) {
+    fn get_ephemerals(
+        &self,
+        session: i64,
+        prefix: &str,
+        max_reply: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<(), ErrorCode> {
         let prefix = if matches!(prefix.trim(), "" | "/") { "" } else { prefix };
         let owned = self.forest.owned_by(session).map(|id| self.forest.pages().path(id));
-        let paths: Vec<_> = owned.filter(|path| path.starts_with(prefix)).collect();
-        out.put_int(paths.len() as i32);
-        for path in paths {
+        let (start, mut count) = (out.len(), 0_i32);
+        out.put_int(count);
+        for path in owned.filter(|path| path.starts_with(prefix)) {
             out.put_string(&path);
+            count += 1;
+            if out.len() - start > max_reply {
+                out.truncate(start);
+                return Err(ErrorCode::BadArguments);
+            }
         }
+        out[start..start + 4].copy_from_slice(&count.to_be_bytes());
+        Ok(())
     }
 
     fn multi_read(
@@ -128,18 +146,19 @@ impl Tree {
         session: i64,
         caller: &Caller,
         entries: List<Request>,
+        max_reply: usize,
         out: &mut Vec<u8>,
     ) -> Result<(), ErrorCode> {
         let start = out.len();
         for entry in entries.iter() {
             let entry_start = out.len();
             out.put_record(&MultiHeader::success(entry.op()));
-            let outcome = self.read(session, caller, &entry, out);
+            let outcome = self.read(session, caller, &entry, max_reply, out);
             if outcome.is_err() {
                 out.truncate(entry_start);
                 MultiHeader::write_failure(outcome, out);
             }
-            if out.len() - start > MAX_MULTI_READ {
+            if out.len() - start > max_reply {
                 out.truncate(start);
                 return Err(ErrorCode::BadArguments);
             }

@@ -8,7 +8,7 @@ use subtle::ConstantTimeEq;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::node::hash_numbers;
-use crate::{Changes, Stamp, Tree};
+use crate::{Changes, Stamp, Tree, order};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Session {
@@ -107,10 +107,9 @@ impl Tree {
     /// Ends a session and deletes its ephemeral nodes. Returns false if there is no such session.
     pub fn close_session(&mut self, stamp: Stamp, id: i64, changes: &mut Changes) -> bool {
         let pages = self.forest.pages();
-        let mut owned: Vec<_> = self.forest.owned_by(id).map(|id| (pages.path(id), id)).collect();
         // Slot numbers differ between members, and the order of events should not.
-        owned.sort_unstable();
-        for (path, node) in owned {
+        for node in order::by_path(pages, self.forest.owned_by(id)) {
+            let path = self.forest.pages().path(node);
             self.remove(stamp, node, &path, changes);
         }
         self.sessions.remove(id).is_some()

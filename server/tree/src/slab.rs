@@ -29,22 +29,27 @@ impl Id {
 
 /// The contents of a [`Slab`]. A clone does not see later changes.
 #[derive(Clone)]
-pub(crate) struct Pages<T>(Vec<Option<Arc<[Option<T>; PAGE]>>>);
+pub(crate) struct Pages<T> {
+    pages: Vec<Option<Arc<[Option<T>; PAGE]>>>,
+    /// How many of the first pages a copy has let go of.
+    released: usize,
+}
 
 impl<T> Pages<T> {
     #[inline]
     pub fn get(&self, id: Id) -> Option<&T> {
-        self.0.get(id.index() / PAGE)?.as_ref()?[id.index() % PAGE].as_ref()
+        self.pages.get(id.index() / PAGE)?.as_ref()?[id.index() % PAGE].as_ref()
     }
 
     pub fn capacity(&self) -> usize {
-        self.0.len() * PAGE
+        self.pages.len() * PAGE
     }
 
     /// Lets go of the pages that lie wholly before `index`, so that a write need not copy them.
     pub fn release_before(&mut self, index: usize) {
-        let passed = self.0.iter_mut().take(index / PAGE).rev();
-        passed.take_while(|page| page.is_some()).for_each(|page| *page = None);
+        let end = (index / PAGE).clamp(self.released, self.pages.len());
+        self.pages[self.released..end].fill_with(|| None);
+        self.released = end;
     }
 }
 
@@ -60,13 +65,16 @@ impl<T> Index<Id> for Pages<T> {
 /// Hands out the most recently freed slot first, so undoing changes in reverse restores their ids.
 pub(crate) struct Slab<T> {
     pages: Pages<T>,
+    /// How many slots of each page are taken. A page with none is given back.
+    taken: Vec<u8>,
     free: Vec<Id>,
     len: u32,
 }
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Self { pages: Pages(Vec::new()), free: Vec::new(), len: 0 }
+        let pages = Pages { pages: Vec::new(), released: 0 };
+        Self { pages, taken: Vec::new(), free: Vec::new(), len: 0 }
     }
 }
 
@@ -82,8 +90,12 @@ impl<T: Clone> Slab<T> {
     pub fn insert(&mut self, value: T) -> Id {
         let id = self.free.pop().unwrap_or(Id::at(self.len));
         if id.index() == self.pages.capacity() {
-            self.pages.0.push(Some(Arc::new([const { None }; PAGE])));
+            self.pages.pages.push(None);
+            self.taken.push(0);
         }
+        let page = id.index() / PAGE;
+        self.pages.pages[page].get_or_insert_with(|| Arc::new([const { None }; PAGE]));
+        self.taken[page] += 1;
         *self.slot(id) = Some(value);
         self.len += 1;
         id
@@ -92,12 +104,18 @@ impl<T: Clone> Slab<T> {
     pub fn remove(&mut self, id: Id) -> T {
         self.free.push(id);
         self.len -= 1;
-        self.slot(id).take().expect("a slot was freed twice")
+        let value = self.slot(id).take().expect("a slot was freed twice");
+        let page = id.index() / PAGE;
+        self.taken[page] -= 1;
+        if self.taken[page] == 0 {
+            self.pages.pages[page] = None;
+        }
+        value
     }
 
     #[inline]
     fn slot(&mut self, id: Id) -> &mut Option<T> {
-        let page = self.pages.0[id.index() / PAGE].as_mut().expect("only copies release pages");
+        let page = self.pages.pages[id.index() / PAGE].as_mut().expect("an id outlived its page");
         &mut Arc::make_mut(page)[id.index() % PAGE]
     }
 }

@@ -29,8 +29,17 @@ impl Tree {
     ) -> Result<(), ErrorCode> {
         self.session(session).ok_or(ErrorCode::SessionExpired)?;
         let allowance = acl::Allowance::for_request(body);
-        Write { tree: self, stamp, session, caller, allowance, reply, changes }
-            .apply(Request::decode(op, body)?)
+        let footprint = self.footprint();
+        let is_full = caller.rules.max_footprint.is_some_and(|max| footprint >= max);
+        let full_at = is_full.then_some(footprint);
+        let mut write =
+            Write { tree: self, stamp, session, caller, allowance, full_at, reply, changes };
+        let request = Request::decode(op, body)?;
+        if is_full && op != OpCode::Multi {
+            write.apply_unless_it_grows(request)
+        } else {
+            write.apply(request)
+        }
     }
 
     /// The childless TTL nodes whose time has run out at `now_ms`.
@@ -98,6 +107,8 @@ struct Write<'a> {
     session: i64,
     caller: &'a Caller,
     allowance: acl::Allowance,
+    /// The tree's footprint before the request, if that had reached the limit.
+    full_at: Option<u64>,
     reply: Option<&'a mut Vec<u8>>,
     changes: &'a mut Changes,
 }
@@ -118,6 +129,36 @@ impl Write<'_> {
         }
     }
 
+    /// What a write adds depends on what it shares with other nodes, so it is tried and weighed.
+    fn apply_unless_it_grows(&mut self, request: Request) -> Result<(), ErrorCode> {
+        self.atomically(|write| {
+            write.apply(request)?;
+            if write.has_grown_a_full_tree() { Err(ErrorCode::QuotaExceeded) } else { Ok(()) }
+        })
+    }
+
+    fn has_grown_a_full_tree(&self) -> bool {
+        self.full_at.is_some_and(|before| self.tree.footprint() > before)
+    }
+
+    /// If `steps` fails, its changes, its events and its part of the reply are taken back.
+    fn atomically<E>(&mut self, steps: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<(), E> {
+        let reply_start = self.reply.as_ref().map_or(0, |out| out.len());
+        let first_change = self.changes.len();
+        self.tree.forest.begin();
+        let outcome = steps(self);
+        if outcome.is_ok() {
+            self.tree.forest.commit();
+        } else {
+            self.tree.forest.roll_back();
+            self.changes.truncate(first_change);
+            if let Some(out) = &mut self.reply {
+                out.truncate(reply_start);
+            }
+        }
+        outcome
+    }
+
     fn create(&mut self, create: Create) -> Result<(), ErrorCode> {
         let mode = CreateMode::from_code(create.flags).ok_or(ErrorCode::BadArguments)?;
         let kind = kind_of(&create, mode, self.session, self.caller.rules)?;
@@ -129,6 +170,9 @@ impl Write<'_> {
             true => Cow::Owned(numbered(create.path, sequence)),
             false => Cow::Borrowed(create.path),
         };
+        if self.caller.rules.max_path_bytes.is_some_and(|max| path.len() as u64 > max) {
+            return Err(ErrorCode::BadArguments);
+        }
         let name = &path[parent_path.len() + 1..];
         // The parent's path leads to a node, so it is valid, unless it makes this one `//name`.
         if parent_path == "/" || !path::is_name(name) {
@@ -205,32 +249,31 @@ impl Write<'_> {
     }
 
     fn multi(&mut self, entries: List<Request>) {
-        let (reply_start, first_change) =
-            (self.reply.as_ref().map_or(0, |out| out.len()), self.changes.len());
-        self.tree.forest.begin();
-        let outcome = entries.iter().map(as_entry).enumerate().try_for_each(|(index, entry)| {
+        let outcome = self.atomically(|write| write.apply_entries(entries));
+        let Some(out) = &mut self.reply else { return };
+        if let Err((failed, error)) = outcome {
+            let outcomes = std::iter::repeat_n(Ok(()), failed).chain([Err(error)]);
+            let outcomes = outcomes.chain(std::iter::repeat(Err(ErrorCode::RuntimeInconsistency)));
+            outcomes.take(entries.len()).for_each(|each| MultiHeader::write_failure(each, out));
+        }
+        out.put_record(&MultiHeader::END);
+    }
+
+    /// An error comes with the index of the entry to blame.
+    fn apply_entries(&mut self, entries: List<Request>) -> Result<(), (usize, ErrorCode)> {
+        // A later entry may free what an earlier one took, so a full tree judges them together.
+        let mut grown_since = None;
+        for (index, entry) in entries.iter().map(as_entry).enumerate() {
             if let Some(out) = &mut self.reply {
                 out.put_record(&MultiHeader::success(match entry.op() {
                     OpCode::CreateContainer | OpCode::CreateTtl => OpCode::Create2,
                     op => op,
                 }));
             }
-            self.apply(entry).map_err(|error| (index, error))
-        });
-        if outcome.is_ok() {
-            self.tree.forest.commit();
-        } else {
-            self.tree.forest.roll_back();
-            self.changes.truncate(first_change);
+            self.apply(entry).map_err(|error| (index, error))?;
+            grown_since = self.has_grown_a_full_tree().then(|| grown_since.unwrap_or(index));
         }
-        let Some(out) = &mut self.reply else { return };
-        if let Err((failed, error)) = outcome {
-            out.truncate(reply_start);
-            let outcomes = std::iter::repeat_n(Ok(()), failed).chain([Err(error)]);
-            let outcomes = outcomes.chain(std::iter::repeat(Err(ErrorCode::RuntimeInconsistency)));
-            outcomes.take(entries.len()).for_each(|each| MultiHeader::write_failure(each, out));
-        }
-        out.put_record(&MultiHeader::END);
+        grown_since.map_or(Ok(()), |index| Err((index, ErrorCode::QuotaExceeded)))
     }
 
     /// Finds a node whose path must be valid. A path that leads to a node is, unless it is empty.

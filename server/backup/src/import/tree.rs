@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use consort_tree::{AclEntry, Builder, CONFIG, Kind, StoredStat, Znode};
+use consort_wire::{Acl, perms};
 use foldhash::{HashMap, HashSet};
 
 use super::digest;
@@ -30,7 +31,7 @@ pub(super) struct Tree {
 }
 
 pub(super) fn open_acl() -> Arc<[AclEntry]> {
-    [AclEntry { perms: 31, scheme: "world".into(), id: "anyone".into() }].into()
+    [AclEntry::from(Acl::anyone(perms::ALL))].into()
 }
 
 impl Tree {

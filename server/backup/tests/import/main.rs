@@ -43,7 +43,8 @@ fn import(options: &Options) -> Result<(Tree, Summary), Error> {
     let (import, mut file, mut tree) = (Import::read(options, |_| {})?, Vec::new(), Tree::new());
     import.write(&mut file, Header::now(0, import.summary().zxid)).unwrap();
     let read = Reader::new(&file[..]).unwrap().visit(|node| {
-        let acl = node.acl.iter().map(|a| (a.perms, a.scheme.clone(), a.id.clone())).collect();
+        let acl = node.acl.iter().map(|entry| entry.as_wire());
+        let acl = acl.map(|a| (a.perms, a.scheme.to_owned(), a.id.to_owned())).collect();
         let data = node.data.unwrap_or_default().to_vec();
         tree.insert(node.path.into(), Node { data, acl, kind: node.kind, stat: node.stat });
         Ok(())

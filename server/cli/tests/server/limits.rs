@@ -1,5 +1,8 @@
 //! One client cannot take what the others need.
 
+mod growth;
+mod memory;
+
 use std::io::{Read, Write};
 
 use consort_testkit::{Member, wait_for, wait_until};

@@ -108,3 +108,14 @@ fn a_key_can_be_judged_alone() {
     assert!(judge("maxSessionTimeout", "1m").is_err());
     assert!(judge("tickTime", "2000\nskipACL=yes").is_err());
 }
+
+#[test]
+fn memory_is_written_as_in_kubernetes() {
+    for size in ["2147483648", "2097152Ki", "2048Mi", "2Gi"] {
+        assert_eq!(load(&format!("consort.memoryLimit={size}")).memory.limit, Some(2 << 30));
+    }
+    for size in ["512", "512m", "2G", "1.5Gi", "-1", "99999999999999Gi"] {
+        let refused = crate::try_load(&format!("consort.memoryLimit={size}"));
+        crate::assert_refused(refused, "is not a size of at least 32Mi, such as 512Mi");
+    }
+}

@@ -15,7 +15,7 @@ use super::Golden;
 use crate::codec;
 use crate::durable::State;
 use crate::replica::Replica;
-use crate::transaction::{Handshake, Header};
+use crate::transaction::{Handshake, Header, TreeLimit};
 
 const EPOCH: u32 = 1;
 
@@ -69,8 +69,12 @@ impl History<'_> {
     }
 
     fn log_requests(&mut self, name: &str, requests: &[Request]) {
+        self.log_requests_of(&released_caller(), name, requests);
+    }
+
+    fn log_requests_of(&mut self, author: &Caller, name: &str, requests: &[Request]) {
         let mut caller = Vec::new();
-        released_caller().encode(&mut caller);
+        author.encode(&mut caller);
         let (session, attachment) = self.session;
         let (caller_bytes, count) = (caller.len() as u32, requests.len() as u32);
         let mut payload =
@@ -193,4 +197,15 @@ pub(super) fn add_version_2(golden: &mut Golden) {
     let empty_since = history.replica.zxid.0;
     history.log_header("reap", Header::ReapContainer { path, empty_since });
     assert!(history.replica.tree.lookup(path).is_none());
+
+    // The first create is too long, the second fills the tree, and the third finds it full.
+    let limit = TreeLimit { member: 2, bytes: 2000 };
+    history.log_header("limit", Header::Limit(limit));
+    let mut limited = released_caller();
+    limited.rules.max_path_bytes = Some(8);
+    limited.rules.max_footprint = Some(limit.bytes);
+    let paths = ["/too-long", "/fits", "/full"];
+    let creates = paths.map(|path| create(path, CreateMode::Persistent));
+    history.log_requests_of(&limited, "limited", &creates);
+    assert_eq!(paths.map(|path| history.replica.tree.lookup(path).is_some()), [false, true, false]);
 }

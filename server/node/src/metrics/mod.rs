@@ -17,6 +17,7 @@ pub(crate) fn render(member: &Handle) -> prometheus::Result<String> {
     consensus(&mut page, member, &status);
     requests(&mut page, member);
     contents(&mut page, member, &status);
+    memory(&mut page, member);
     disk(&mut page, member);
     certificates(&mut page, member);
     page.0.extend(ProcessCollector::for_self().collect());
@@ -49,6 +50,9 @@ fn consensus(page: &mut Page, member: &Handle, status: &Status) {
     page.gauges("follower_lag_transactions", help, each(|follower| follower.lag));
     let help = "1 once a follower has been brought up to date.";
     page.gauges("follower_synced", help, each(|follower| follower.synced.into()));
+
+    let help = "Renewals of members' leases that this member could not read while it led.";
+    page.counter("unreadable_renewals_total", help, member.service().unreadable_notes());
 
     let Some(membership) = &status.membership else { return };
     let voters = || membership.members.iter().filter(|member| member.role == Role::Voter);
@@ -91,6 +95,24 @@ fn contents(page: &mut Page, member: &Handle, status: &Status) {
     page.gauge("znodes", "Znodes in the tree.", status.znodes);
     page.gauge("ephemeral_znodes", "Znodes that belong to a session.", counts.ephemerals as u64);
     page.gauge("data_bytes", "The size of all znodes' names and data.", counts.bytes as u64);
+}
+
+fn memory(page: &mut Page, member: &Handle) {
+    let (tree, clients) = (member.service().tree_memory(), member.service().client_memory());
+    let if_known = |value: Option<u64>| value.map(|value| (Vec::new(), value));
+    let help = "The memory that the member may use.";
+    page.gauges("memory_limit_bytes", help, if_known(member.config().memory.limit));
+    page.gauge("tree_bytes", "The memory that znodes and ACLs take.", tree.bytes);
+    let help = "The largest tree that the member has memory for.";
+    page.gauge("tree_capacity_bytes", help, tree.capacity_bytes);
+    let help = "The size at which the tree stops growing: the smallest voter's capacity.";
+    page.gauges("tree_limit_bytes", help, if_known(tree.limit_bytes));
+    let help = "The memory that clients' input, output and watches take.";
+    page.gauge("client_memory_bytes", help, clients.used_bytes as u64);
+    let help = "The most that clients' input, output and watches may take.";
+    page.gauge("client_memory_limit_bytes", help, clients.limit_bytes as u64);
+    let help = "Connections closed because clients held too much memory.";
+    page.counter("connections_shed_total", help, clients.connections_shed);
 }
 
 fn disk(page: &mut Page, member: &Handle) {

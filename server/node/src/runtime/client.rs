@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::io::poll_read_buf;
 
 use crate::net::Outgoing;
-use crate::service::{Arrival, Connection, Next};
+use crate::service::{Arrival, Connection, Next, Service};
 use crate::{Handle, words};
 
 const FIRST_BYTES_LIMIT: Duration = Duration::from_secs(10);
@@ -45,11 +45,17 @@ where
 
     let connection = member.service().connect(arrival);
     let output = Outgoing::keeping(KEPT_BYTES);
-    let mut pump = Pump { stream, input, read_size: SMALLEST_READ, output, ended: false };
+    let mut pump =
+        Pump { stream, input, input_bytes: 0, read_size: SMALLEST_READ, output, ended: false };
     match poll_fn(|cx| pump.poll(cx, &member, &connection)).await {
-        Ok(()) => farewell(&mut pump.stream, pump.output.unsent(), FAREWELL_LIMIT).await,
+        Ok(()) => tokio::select! {
+            biased;
+            () = poll_fn(|cx| connection.poll_shed(cx)) => {}
+            () = farewell(&mut pump.stream, pump.output.unsent(), FAREWELL_LIMIT) => {}
+        },
         Err(error) => tracing::debug!(from = %connection.address, "a client went away: {error}"),
     }
+    drop(pump);
     while !member.service().disconnect(&connection) {
         sleep(FORGETTING_PAUSE).await;
     }
@@ -72,6 +78,8 @@ async fn farewell(
 struct Pump<S> {
     stream: S,
     input: BytesMut,
+    /// The size of the buffer behind `input`, for which the connection is charged.
+    input_bytes: usize,
     read_size: usize,
     output: Outgoing,
     /// The client has sent all that it will.
@@ -115,7 +123,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Pump<S> {
                 }
             };
             let wrote_all = self.output.send(&mut self.stream, cx)?;
-            let has_read = wants_input && self.read(cx)?;
+            let has_read = wants_input && self.read(cx, member.service(), connection)?;
             // A slow reader's pings wait behind its own output, and it must not expire for that.
             if waits && (has_read || self.output.unsent().len() < unsent) {
                 member.service().touch(connection);
@@ -127,13 +135,27 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Pump<S> {
     }
 
     /// True if there is news.
-    fn read(&mut self, cx: &mut Context) -> io::Result<bool> {
-        if self.input.is_empty() && self.input.try_reclaim(KEPT_BYTES + 1) {
-            self.input = BytesMut::new();
+    fn read(
+        &mut self,
+        cx: &mut Context,
+        service: &Service,
+        connection: &Connection,
+    ) -> io::Result<bool> {
+        if self.input.is_empty() && self.input_bytes > KEPT_BYTES {
+            self.give_back_input(connection);
         }
         self.input.reserve(self.read_size);
+        if self.input.capacity() > self.input_bytes {
+            self.input_bytes = self.input.capacity();
+            connection.hold_input(self.input_bytes);
+        }
         let Poll::Ready(count) = poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.input)?
         else {
+            let is_spare = self.input.is_empty() && self.input_bytes > 2 * SMALLEST_READ;
+            if is_spare && !service.may_keep_buffers(connection) {
+                self.give_back_input(connection);
+                self.read_size = SMALLEST_READ;
+            }
             return Ok(false);
         };
         self.ended = count == 0;
@@ -141,5 +163,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Pump<S> {
             self.read_size = LARGEST_READ.min(self.read_size * 2);
         }
         Ok(true)
+    }
+
+    fn give_back_input(&mut self, connection: &Connection) {
+        self.input = BytesMut::new();
+        self.input_bytes = 0;
+        connection.hold_input(0);
     }
 }

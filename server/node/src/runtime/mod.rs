@@ -23,6 +23,7 @@ use tokio::time::{sleep, timeout};
 use self::consensus::{Channels, Command, View};
 use self::ports::Ports;
 use crate::durable::{Opened, Place};
+use crate::memory::{self, Shares};
 use crate::service::{self, Service};
 use crate::statistics::Gauges;
 use crate::{Fatal, Handle, net, roster};
@@ -55,7 +56,8 @@ pub struct Member {
 
 impl Member {
     /// Loads the data and opens the ports.
-    pub async fn start(config: Config) -> Result<Self, Fatal> {
+    pub async fn start(mut config: Config) -> Result<Self, Fatal> {
+        config.memory.limit.get_or_insert_with(memory::detect_limit);
         let security = Security::load(&config)?;
         let loading = tokio::task::spawn_blocking(move || load(&config).map(|data| (config, data)));
         let (config, opened) = loading.await.map_err(std::io::Error::other)??;
@@ -66,8 +68,11 @@ impl Member {
         let peer_port = peer_port.transpose()?;
 
         let allowed_version = config.max_ensemble_version.map_or(Version::NEWEST, Version);
+        let shares = Shares::of(&config);
         let settings = Settings {
             newest_version: allowed_version.clamp(Version::OLDEST, Version::NEWEST),
+            window_bytes: shares.window,
+            batch_bytes: shares.batch,
             ..Settings::new(config.id, incarnation, rand::random())
         };
         let (tick, users) = (settings.tick, security.users.clone());

@@ -12,11 +12,13 @@ use consort_config::{Config, Listen};
 use consort_security::{Tls, confirmed_host_name};
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
+use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
 use super::client;
+use crate::memory::Shares;
 use crate::service::Arrival;
 use crate::{Fatal, Handle, net};
 
@@ -54,9 +56,13 @@ impl Ports {
 }
 
 async fn accept(listener: TcpListener, tls: Option<Tls>, door: Arc<Door>, member: Handle) {
+    let unsent_bytes = Shares::of(member.config()).socket;
     loop {
         let (stream, from) = net::accept(&listener).await;
         if let Some(pass) = door.enter(from.ip()) {
+            // The kernel's buffers count against a cgroup's limit too. This keeps what a slow
+            // client has yet to take in ours, where the clients' budget sees it.
+            SockRef::from(&stream).set_tcp_notsent_lowat(unsent_bytes).ok();
             let (tls, member) = (tls.clone(), member.clone());
             tokio::spawn(async move {
                 if let Err(error) = identify(stream, from, tls, member).await {

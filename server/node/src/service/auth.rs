@@ -1,7 +1,7 @@
 //! A connection's identities, and the requests that add to them.
 
 use consort_security::{Login, Sasl, SaslStep};
-use consort_tree::{Caller, Identity, Scheme};
+use consort_tree::{Caller, Identity, Rules, Scheme};
 use consort_wire::{ErrorCode, Put, Record, ReplyHeader, frame};
 
 use super::{Arrival, Settings};
@@ -33,6 +33,15 @@ impl Credentials {
             credentials.add(settings, Scheme::X509, login).ok();
         }
         credentials
+    }
+
+    /// The caller as the log is to hold it, for writes that are to be applied under `rules`.
+    pub fn encode_under(&mut self, rules: Rules) -> &[u8] {
+        if self.caller.rules != rules {
+            self.caller.rules = rules;
+            self.encode();
+        }
+        &self.encoded
     }
 
     /// Appends the reply to an auth request. After an error the connection must close.
@@ -112,6 +121,10 @@ impl Credentials {
     fn refresh(&mut self, settings: &Settings) {
         let required = &settings.required_schemes;
         self.suffice = required.is_empty() || required.iter().any(|scheme| self.has(scheme));
+        self.encode();
+    }
+
+    fn encode(&mut self) {
         self.encoded.clear();
         self.caller.encode(&mut self.encoded);
     }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use tokio::sync::oneshot;
 
 use super::auth::Credentials;
+use super::budget::Budget;
 use super::connection::Stage;
 use super::{Arrival, Connection, Service, Watches};
 
@@ -31,6 +32,14 @@ impl Clients {
         self.by_id.values()
     }
 
+    /// Sheds connections if they hold more than `budget` allows. No connection may be locked.
+    #[inline]
+    pub fn keep_within(&self, budget: &Budget) {
+        if budget.is_exceeded() {
+            budget.shed_heaviest(self.all());
+        }
+    }
+
     pub fn add_barrier(&mut self, passed: oneshot::Sender<()>) -> u64 {
         self.barriers.retain(|_, passed| !passed.is_closed());
         self.last_id += 1;
@@ -52,8 +61,8 @@ impl Service {
         let state = self.state.read();
         let mut clients = state.clients.lock();
         clients.last_id += 1;
-        let connection =
-            Arc::new(Connection::new(clients.last_id, address, credentials, self.now()));
+        let (id, budget) = (clients.last_id, self.budget.clone());
+        let connection = Arc::new(Connection::new(id, address, credentials, budget, self.now()));
         clients.by_id.insert(connection.id, connection.clone());
         connection
     }
@@ -63,12 +72,18 @@ impl Service {
         connection.inner.lock().touched = self.now().uptime;
     }
 
+    /// Whether a connection may keep its empty buffers for its next requests.
+    #[inline]
+    pub fn may_keep_buffers(&self, connection: &Connection) -> bool {
+        !connection.is_idle() && !self.budget.is_tight()
+    }
+
     /// The session lives on until it is closed or expires. False if the connection has more
     /// watches than are removed at once, and this must be called again.
     pub fn disconnect(&self, connection: &Connection) -> bool {
         let state = self.state.read();
         let mut inner = connection.inner.lock();
-        inner.closed = true;
+        inner.release();
         let (session, mut clients) = (inner.info.session, state.clients.lock());
         clients.by_id.remove(&connection.id);
         if clients.by_session.get(&session).is_some_and(|holder| holder.id == connection.id) {

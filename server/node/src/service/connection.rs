@@ -2,7 +2,10 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
-use std::task::Waker;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -14,11 +17,13 @@ use parking_lot::Mutex;
 
 use super::auth::Credentials;
 use super::backup::Download;
+use super::budget::{Budget, Charge};
 use crate::statistics::Traffic;
 
-/// A client with this much unread is dropped. Only watch events, and the reads that wait between
-/// writes, can add to the output of a client that does not read.
-const MAX_OUTPUT: usize = 128 << 20;
+/// An empty buffer up to this size is never worth giving back.
+const SMALL_BUFFER_BYTES: usize = 1 << 10;
+/// A client that has sent nothing for this long gives back its empty buffers.
+const IDLE_AFTER: Duration = Duration::from_secs(1);
 
 /// What is known of a client before it says anything.
 pub struct Arrival {
@@ -51,6 +56,8 @@ pub struct Connection {
     pub id: u64,
     pub address: SocketAddr,
     pub(super) inner: Mutex<Inner>,
+    /// As of the last tick.
+    is_idle: AtomicBool,
 }
 
 /// What the four-letter words show of a connection.
@@ -87,6 +94,7 @@ pub(super) enum Stage {
 pub(super) enum Pending {
     Logged {
         arrived: Duration,
+        xid: i32,
     },
     /// A read behind a write. Its frame is the next `length` bytes of `deferred`.
     Read {
@@ -122,10 +130,29 @@ pub(super) struct Inner {
     pub finishing: bool,
     pub closed: bool,
     pub waker: Option<Waker>,
+    pub elsewhere: HeldElsewhere,
+    charge: Charge,
+    /// It was closed to free memory, so its output is not to be sent.
+    is_shed: bool,
+}
+
+/// The bytes that others hold for a connection, as they last said.
+#[derive(Default)]
+pub(super) struct HeldElsewhere {
+    /// The buffers of the connection's task.
+    pub input: usize,
+    pub output: usize,
+    pub watches: usize,
 }
 
 impl Connection {
-    pub(super) fn new(id: u64, address: SocketAddr, credentials: Credentials, now: Now) -> Self {
+    pub(super) fn new(
+        id: u64,
+        address: SocketAddr,
+        credentials: Credentials,
+        budget: Arc<Budget>,
+        now: Now,
+    ) -> Self {
         let inner = Inner {
             stage: Stage::Greeting,
             info: ConnectionInfo { established_ms: now.wall_ms, ..ConnectionInfo::default() },
@@ -141,8 +168,11 @@ impl Connection {
             finishing: false,
             closed: false,
             waker: None,
+            elsewhere: HeldElsewhere::default(),
+            charge: Charge::new(budget),
+            is_shed: false,
         };
-        Self { id, address, inner: Mutex::new(inner) }
+        Self { id, address, inner: Mutex::new(inner), is_idle: AtomicBool::new(false) }
     }
 
     pub fn info(&self) -> ConnectionInfo {
@@ -158,6 +188,49 @@ impl Connection {
     pub fn finish(&self) {
         self.inner.lock().finishing = true;
         self.wake();
+    }
+
+    /// Tells the member how large the buffer for this connection's input has become.
+    pub fn hold_input(&self, bytes: usize) {
+        let mut inner = self.inner.lock();
+        inner.elsewhere.input = bytes;
+        inner.recharge();
+        if inner.is_shed {
+            drop(inner);
+            self.wake();
+        }
+    }
+
+    /// Ready once the connection has been closed to free memory. Its task must then drop its
+    /// buffers, without trying to send them.
+    pub fn poll_shed(&self, cx: &mut Context) -> Poll<()> {
+        let mut inner = self.inner.lock();
+        inner.waker = Some(cx.waker().clone());
+        if inner.is_shed { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    pub(super) fn charged_bytes(&self) -> usize {
+        self.inner.lock().charge.bytes()
+    }
+
+    pub(super) fn shed(&self) {
+        self.inner.lock().shed();
+        self.wake();
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.is_idle.load(Relaxed)
+    }
+
+    /// Wakes a connection that has just gone idle, for it to give back its empty buffers.
+    pub(super) fn check_idleness(&self, silent_for: Duration) {
+        let is_idle = silent_for > IDLE_AFTER;
+        if is_idle != self.is_idle() {
+            self.is_idle.store(is_idle, Relaxed);
+            if is_idle && self.charged_bytes() > 0 {
+                self.wake();
+            }
+        }
     }
 
     pub(super) fn close(&self, why: &'static str) {
@@ -202,15 +275,65 @@ impl Inner {
         result
     }
 
+    /// Accounts for a message that has just been added to the output.
     pub fn count_sent(&mut self) {
         self.info.traffic.sent += 1;
-        if self.output.len() > MAX_OUTPUT {
+        self.recharge();
+    }
+
+    /// Brings the connection's share of the member's budget up to date.
+    #[inline]
+    pub fn recharge(&mut self) {
+        let HeldElsewhere { input, output, watches } = self.elsewhere;
+        let waiting = self.deferred.capacity() + self.pending.capacity() * size_of::<Pending>();
+        let identities = 2 * self.credentials.encoded.len();
+        let bytes = input + output + watches + waiting + identities + self.output.capacity();
+        if !self.charge.set(bytes) {
+            self.shed();
+        }
+    }
+
+    /// Frees those of its buffers that are empty, and `output`, its task's, if that is.
+    pub fn give_back_buffers(&mut self, output: &mut Vec<u8>) {
+        for buffer in [output, &mut self.output] {
+            if buffer.is_empty() && buffer.capacity() > SMALL_BUFFER_BYTES {
+                *buffer = Vec::new();
+            }
+        }
+        if self.pending.is_empty() {
+            self.pending.shrink_to(SMALL_BUFFER_BYTES / size_of::<Pending>());
+            self.deferred = BytesMut::new();
+        }
+    }
+
+    /// The socket has closed. Queues may still point at the connection, and must not keep its memory.
+    pub fn release(&mut self) {
+        self.closed = true;
+        self.output = Vec::new();
+        self.download = None;
+        self.charge.cancel();
+    }
+
+    /// The caller must see to it that the connection's task wakes.
+    #[cold]
+    fn shed(&mut self) {
+        let bytes = self.charge.bytes();
+        if bytes == 0 {
+            return;
+        }
+        let connections_shed = self.charge.write_off();
+        self.is_shed = true;
+        self.release();
+        // A client that is shed may come straight back, and must not flood the log.
+        if connections_shed <= 64 || connections_shed.is_power_of_two() {
             tracing::warn!(
-                "dropping session {:#x}'s connection: it does not read",
-                self.info.session
+                connections_shed,
+                "closing the connection of session {:#x}: clients hold more memory than \
+                 consort.clientMemory allows, and it holds the most, {bytes} bytes, of which {} \
+                 are watches",
+                self.info.session,
+                self.elsewhere.watches
             );
-            self.output = Vec::new();
-            self.closed = true;
         }
     }
 }

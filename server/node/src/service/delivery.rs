@@ -4,11 +4,15 @@
 use std::task::Waker;
 
 use bytes::Buf;
-use consort_tree::{Changes, Session, Tree};
-use consort_wire::{ConnectResponse, ErrorCode, OpCode, Request, RequestHeader, WatchEvent};
+use consort_tree::{Change, Changes, Session, Tree};
+use consort_wire::{
+    ConnectResponse, ErrorCode, OpCode, ReplyHeader, Request, RequestHeader, WatchEvent,
+};
 use consort_zab::Zxid;
 
 use super::Settings;
+use super::budget::Budget;
+use super::capacity::Capacity;
 use super::clients::Clients;
 use super::connection::{Inner, Pending, Stage};
 use super::expiry::Expiry;
@@ -19,9 +23,12 @@ use crate::statistics::{Answered, Tally};
 
 pub(super) struct Delivery<'a> {
     stream: u64,
+    budget: &'a Budget,
+    capacity: &'a mut Capacity,
     clients: &'a mut Clients,
     expiry: Option<&'a mut Expiry>,
     told: Vec<u64>,
+    path: String,
     pub tally: Tally,
     pub expired: u64,
     /// Woken once the entry is done, so that each connection sends all its replies at once.
@@ -40,12 +47,15 @@ impl Audience for Delivery<'_> {
     #[inline]
     fn hear(&mut self, tree: &Tree, zxid: Zxid, changes: &Changes, outcome: Outcome, ours: bool) {
         if !changes.is_empty() {
-            self.fire_watches(zxid, changes);
+            let mut path = std::mem::take(&mut self.path);
+            changes.for_each(&mut path, |change| self.fire_watches(zxid, change));
+            self.path = path;
         }
         match outcome {
             Outcome::Answered { session, op, result, reply } => {
                 if ours {
                     self.answer(tree, zxid, session, (op, result), reply);
+                    self.clients.keep_within(self.budget);
                 }
                 if op == OpCode::CloseSession {
                     self.detach(session, "its session is closed");
@@ -57,22 +67,30 @@ impl Audience for Delivery<'_> {
                     self.attach(connection, session);
                 }
             }
-            Outcome::Denied { connection } if ours => self.end_handshake(connection, |inner| {
-                if let Stage::Opening { read_only } = inner.stage {
+            Outcome::Denied { connection } if ours => {
+                self.end_handshake(connection, |inner, read_only| {
                     inner.send(|out| ConnectResponse::expired(read_only).encode(out));
-                }
-                inner.close("its session is unknown, or its password is wrong");
-            }),
-            Outcome::TurnedAway { connection } if ours => self.end_handshake(connection, |inner| {
-                inner.close("it is ahead of this member");
-            }),
+                    inner.close("its session is unknown, or its password is wrong");
+                })
+            }
+            Outcome::TurnedAway { connection } if ours => {
+                self.end_handshake(connection, |inner, _| {
+                    inner.close("it is ahead of this member");
+                })
+            }
             Outcome::Expired { session } => {
                 self.expired += 1;
                 self.detach(session, "its session has expired");
             }
             Outcome::Passed { barrier } if ours => self.clients.pass_barrier(barrier),
             Outcome::Reaped if ours => self.expiry.iter_mut().for_each(|expiry| expiry.reaped()),
-            _ => {}
+            Outcome::Limited(limit) => self.capacity.adopt(limit),
+            // These concern only the member that submitted them.
+            Outcome::Denied { .. }
+            | Outcome::TurnedAway { .. }
+            | Outcome::Passed { .. }
+            | Outcome::Reaped => {}
+            Outcome::Silent => {}
         }
     }
 }
@@ -80,25 +98,39 @@ impl Audience for Delivery<'_> {
 impl<'a> Delivery<'a> {
     pub fn new(
         settings: &Settings,
+        budget: &'a Budget,
+        capacity: &'a mut Capacity,
         clients: &'a mut Clients,
         expiry: Option<&'a mut Expiry>,
     ) -> Self {
-        let (told, tally, expired, wakers) = Default::default();
-        Self { stream: settings.stream, clients, expiry, told, tally, expired, wakers }
+        Self {
+            stream: settings.stream,
+            budget,
+            capacity,
+            clients,
+            expiry,
+            told: Vec::new(),
+            path: String::new(),
+            tally: Tally::default(),
+            expired: 0,
+            wakers: Vec::new(),
+        }
     }
 
-    fn fire_watches(&mut self, zxid: Zxid, changes: &Changes) {
-        for change in changes.iter() {
-            let event = WatchEvent { event: change.event, path: change.path };
-            self.clients.watches.fire(event.event, event.path, &mut self.told);
-            for connection in self.told.iter().filter_map(|id| self.clients.by_id.get(id)) {
-                let mut inner = connection.inner.lock();
-                if !inner.closed && change.readers.include(&inner.credentials.caller) {
-                    inner.send(|out| event.encode(zxid.0 as i64, out));
-                    self.tally.watch_events += 1;
-                    self.wakers.extend(inner.waker.take());
-                }
+    fn fire_watches(&mut self, zxid: Zxid, change: Change) {
+        let event = WatchEvent { event: change.event, path: change.path };
+        self.clients.watches.fire(event.event, event.path, &mut self.told);
+        // The watches of a connection that has gone are forgotten a slice at a time.
+        for connection in self.told.iter().filter_map(|id| self.clients.by_id.get(id)) {
+            let mut inner = connection.inner.lock();
+            inner.elsewhere.watches = self.clients.watches.bytes_of(connection.id);
+            if !inner.closed && change.readers.include(&inner.credentials.caller) {
+                inner.send(|out| event.encode(zxid.0 as i64, out));
+                self.tally.watch_events += 1;
+                self.wakers.extend(inner.waker.take());
             }
+            drop(inner);
+            self.clients.keep_within(self.budget);
         }
     }
 
@@ -111,19 +143,25 @@ impl<'a> Delivery<'a> {
         reply: &[u8],
     ) {
         let Clients { by_session, watches, .. } = &mut *self.clients;
+        // The client may have hung up since it sent the request.
         let Some(connection) = by_session.get(&session) else { return };
         let inner = &mut *connection.inner.lock();
-        let Some(Pending::Logged { arrived }) = inner.pending.pop_front() else { return };
+        let Some(Pending::Logged { arrived, xid }) = inner.pending.pop_front() else {
+            unreachable!("session {session:#x} did not wait for its write at {zxid}");
+        };
+        // A catch-up by snapshot skips results, and closes the connections that waited for them.
         if !inner.closed {
+            let answered = ReplyHeader::decode(&reply[4..]).map(|(header, _)| header.xid);
+            assert_eq!(answered, Ok(xid), "session {session:#x} is answered out of order");
             inner.send(|out| out.extend_from_slice(reply));
             inner.info.last_zxid = zxid.0 as i64;
             self.tally.add(Answered { op, outcome, arrived });
         }
         self.wakers.extend(inner.waker.take());
         if inner.deferred_weight > 0 {
-            let tally = &mut self.tally;
+            let (budget, tally) = (self.budget, &mut self.tally);
             answer_deferred(
-                Reading { tree, zxid, connection: connection.id, inner, tally },
+                Reading { tree, zxid, connection: connection.id, budget, inner, tally },
                 watches,
             );
         }
@@ -132,22 +170,20 @@ impl<'a> Delivery<'a> {
     fn attach(&mut self, connection: u64, session: Session) {
         let Some(holder) = self.clients.by_id.get(&connection) else { return };
         self.clients.by_session.insert(session.id, holder.clone());
-        self.end_handshake(connection, |inner| {
-            if let Stage::Opening { read_only } = inner.stage {
-                inner.welcome(
-                    session,
-                    Stage::Attached { attachment: session.attachment },
-                    read_only,
-                );
-            }
+        self.end_handshake(connection, |inner, read_only| {
+            inner.welcome(session, Stage::Attached { attachment: session.attachment }, read_only);
         });
     }
 
-    fn end_handshake(&mut self, connection: u64, conclude: impl FnOnce(&mut Inner)) {
+    /// `conclude` is given the read-only byte to answer with, unless the client has gone.
+    fn end_handshake(&mut self, connection: u64, conclude: impl FnOnce(&mut Inner, Option<bool>)) {
         if let Some(connection) = self.clients.by_id.get(&connection) {
             let mut inner = connection.inner.lock();
+            let Stage::Opening { read_only } = inner.stage else {
+                unreachable!("connection {} did not wait for a handshake", connection.id);
+            };
             if !inner.closed {
-                conclude(&mut inner);
+                conclude(&mut inner, read_only);
             }
             self.wakers.extend(inner.waker.take());
         }
@@ -170,14 +206,18 @@ fn answer_deferred(mut reading: Reading, watches: &mut Watches) {
     while let Some(&Pending::Read { arrived, length, weight }) = reading.inner.pending.front() {
         reading.inner.pending.pop_front();
         reading.inner.deferred_weight -= weight;
-        if let Ok((RequestHeader { xid, op: Some(op) }, body)) =
+        let Ok((RequestHeader { xid, op: Some(op) }, body)) =
             RequestHeader::decode(&frames[..length])
-            && !reading.inner.closed
-        {
+        else {
+            unreachable!("a read's header was checked before it was put off");
+        };
+        if !reading.inner.closed {
             let asked = Asked { xid, op, request: Request::decode(op, body), arrived };
             reading.answer(&asked, || &mut *watches);
         }
         frames.advance(length);
     }
+    let is_drained = reading.inner.deferred_weight == 0;
+    assert_eq!(frames.is_empty(), is_drained, "the reads put off differ from their frames");
     reading.inner.deferred = frames;
 }

@@ -43,6 +43,20 @@ impl Service {
         output: &mut Vec<u8>,
         waker: &Waker,
     ) -> Next {
+        let next = self.take_up(connection, input, output, waker);
+        if self.budget.is_exceeded() {
+            self.budget.shed_heaviest(self.connections().iter());
+        }
+        next
+    }
+
+    fn take_up(
+        &self,
+        connection: &Arc<Connection>,
+        input: &mut &[u8],
+        output: &mut Vec<u8>,
+        waker: &Waker,
+    ) -> Next {
         let state = (!input.is_empty()).then(|| self.state.read());
         let inner = &mut *connection.inner.lock();
         inner.waker.get_or_insert_with(|| waker.clone());
@@ -51,14 +65,18 @@ impl Service {
             Some(state) => Intake::new(self, state, connection, inner).run(input),
             None => Next::Read,
         };
-        if inner.is_over() {
-            output.append(&mut inner.output);
-            return Next::Close;
-        }
         if output.is_empty() && !inner.output.is_empty() {
             std::mem::swap(output, &mut inner.output);
         }
-        next
+        if inner.is_over() {
+            output.append(&mut inner.output);
+        }
+        if inner.is_over() || !self.may_keep_buffers(connection) {
+            inner.give_back_buffers(output);
+        }
+        inner.elsewhere.output = output.capacity();
+        inner.recharge();
+        if inner.is_over() { Next::Close } else { next }
     }
 }
 
@@ -266,22 +284,25 @@ impl<'a, 'input> Intake<'a, 'input> {
             return self.hold();
         } else {
             self.writes.push(frame);
-            self.inner.pending.push_back(Pending::Logged { arrived: self.now });
+            self.inner.pending.push_back(Pending::Logged { arrived: self.now, xid: asked.xid });
         }
         self.inner.finishing |= closes;
         Step::Taken
     }
 
     fn submit_writes(&mut self) {
-        if let Stage::Attached { attachment } = self.inner.stage
-            && !self.writes.is_empty()
-        {
-            let (session, caller) = (self.inner.info.session, &self.inner.credentials.encoded[..]);
-            let (caller_bytes, count) = (caller.len() as u32, self.writes.len() as u32);
-            let header = Header::Requests { session, attachment, caller_bytes, count };
-            let parts = [caller].into_iter().chain(self.writes.iter().copied());
-            self.service.uplink.lock().submit(&header, parts);
+        if self.writes.is_empty() {
+            return;
         }
+        let Stage::Attached { attachment } = self.inner.stage else {
+            unreachable!("writes were taken from a connection that holds no session");
+        };
+        let session = self.inner.info.session;
+        let caller = self.inner.credentials.encode_under(self.state.rules(&self.service.settings));
+        let (caller_bytes, count) = (caller.len() as u32, self.writes.len() as u32);
+        let header = Header::Requests { session, attachment, caller_bytes, count };
+        let parts = [caller].into_iter().chain(self.writes.iter().copied());
+        self.service.uplink.lock().submit(&header, parts);
     }
 
     fn defer(&mut self, asked: &Asked, frame: &[u8]) -> Step {
@@ -347,6 +368,7 @@ impl<'a, 'input> Intake<'a, 'input> {
     fn reading(&mut self) -> Reading<'_> {
         let (replica, connection) = (&self.state.replica, self.connection.id);
         let (inner, tally) = (&mut *self.inner, &mut self.tally);
-        Reading { tree: &replica.tree, zxid: replica.zxid, connection, inner, tally }
+        let budget = &*self.service.budget;
+        Reading { tree: &replica.tree, zxid: replica.zxid, connection, budget, inner, tally }
     }
 }

@@ -8,11 +8,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use consort_zab::{Input, State as Role};
+use consort_zab::{Input, State as Role, Version};
 use serde::{Deserialize, Serialize};
 
+use super::capacity::Report;
 use super::connection::Stage;
 use super::{Connection, Service, State, TICK};
+use crate::transaction::Header;
 use crate::{Fatal, codec};
 
 const LEASE: Duration = Duration::from_millis(600);
@@ -32,6 +34,7 @@ pub(super) enum Gate {
     Lost,
 }
 
+#[derive(Default)]
 pub(super) struct Lease {
     until: Duration,
     last_id: u64,
@@ -40,6 +43,7 @@ pub(super) struct Lease {
     has_waiters: bool,
     /// The last confirmation came too late to be of use.
     is_late: bool,
+    unreadable_notes: u64,
     pub retiring: bool,
     pub draining: bool,
 }
@@ -52,8 +56,7 @@ struct Renewal {
 
 impl Lease {
     pub fn new(now: Duration) -> Self {
-        let (last_id, renewals, has_waiters, is_late, retiring, draining) = Default::default();
-        Self { until: now, last_id, renewals, has_waiters, is_late, retiring, draining }
+        Self { until: now, ..Self::default() }
     }
 
     pub fn gate(&self, now: Duration) -> Gate {
@@ -72,7 +75,7 @@ impl Lease {
     }
 }
 
-/// What a member tells the leader each tick.
+/// What a member tells the leader each tick. From ensemble version 2 a [`Report`] follows it.
 #[derive(Serialize, Deserialize)]
 struct Note {
     alive: Vec<i64>,
@@ -80,17 +83,54 @@ struct Note {
     disputer: Option<u8>,
 }
 
+fn read_note(bytes: &[u8]) -> postcard::Result<(Note, Option<Report>)> {
+    let (note, rest) = postcard::take_from_bytes(bytes)?;
+    let report = if rest.is_empty() { None } else { Some(postcard::from_bytes(rest)?) };
+    Ok((note, report))
+}
+
 impl Service {
     pub(super) fn take_note(&self, note: &[u8]) -> Result<(), Fatal> {
-        let State { replica, expiry, digests, .. } = &mut *self.state.write();
-        let (Some(expiry), Ok(note)) = (expiry, postcard::from_bytes::<Note>(note)) else {
-            return Ok(());
+        let (note, report) = match read_note(note) {
+            Ok(read) => read,
+            Err(error) => {
+                self.count_unreadable_note(error);
+                return Ok(());
+            }
         };
+        let State { replica, expiry, digests, capacity, .. } = &mut *self.state.write();
+        // A note can arrive before this member is told that it leads. Sessions get a full timeout
+        // from that moment, and the sender repeats the rest.
+        let Some(expiry) = expiry else { return Ok(()) };
         expiry.renew(note.alive.into_iter(), self.now().uptime);
+        if let (Some(report), Some(membership)) = (report, &replica.membership)
+            && replica.version() >= Version::V2
+            && let Some(limit) = capacity.hear(report, membership.seats().map(|(id, _)| id))
+        {
+            self.uplink.lock().submit(&Header::Limit(limit), []);
+        }
         match note.disputer.zip(replica.membership.as_ref()) {
             Some((id, membership)) => digests.disputed_by(id, membership),
             None => Ok(()),
         }
+    }
+
+    /// A note comes from a peer, so a bad one must not stop this member. It comes five times a
+    /// second, so it must not flood the log either.
+    fn count_unreadable_note(&self, error: postcard::Error) {
+        let mut lease = self.lease.lock();
+        lease.unreadable_notes += 1;
+        if lease.unreadable_notes.is_power_of_two() {
+            tracing::error!(
+                unreadable_notes = lease.unreadable_notes,
+                "cannot read a member's lease renewal, so its clients' sessions may expire: {error}"
+            );
+        }
+    }
+
+    /// How many renewals of other members' leases this one could not read while it led.
+    pub fn unreadable_notes(&self) -> u64 {
+        self.lease.lock().unreadable_notes
     }
 
     pub(super) fn renew_lease(&self) {
@@ -100,6 +140,7 @@ impl Service {
         }
         let mut sessions = std::mem::take(&mut state.clients.lock().departed);
         let disputer = state.digests.differs().then_some(self.settings.id);
+        let report = (state.replica.version() >= Version::V2).then(|| state.capacity.report());
         drop(state);
         let (sent, mut connections) = (self.now().uptime, self.connections());
         connections.retain(|connection| {
@@ -118,8 +159,11 @@ impl Service {
         }
         lease.renewals.push_back(Renewal { id, sent, connections });
         drop(lease);
-        let note = codec::to_vec(&Note { alive: sessions, disputer }).into();
-        self.uplink.lock().push(Input::Confirm { id, note });
+        let mut note = codec::to_vec(&Note { alive: sessions, disputer });
+        if let Some(report) = report {
+            codec::append(&report, &mut note);
+        }
+        self.uplink.lock().push(Input::Confirm { id, note: note.into() });
     }
 
     pub(super) fn extend_lease(&self, id: u64) {
@@ -153,6 +197,7 @@ impl Service {
             let (silent, unrenewed) =
                 (now.saturating_sub(inner.touched), now.saturating_sub(inner.renewed));
             drop(inner);
+            connection.check_idleness(silent);
             let why = match (stage, gate) {
                 (Stage::Greeting, _) if unrenewed > HANDSHAKE_LIMIT => "it sent no handshake",
                 (Stage::Greeting, Gate::Lost) => {
@@ -172,5 +217,60 @@ impl Service {
             };
             connection.close(why);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use consort_config::Config;
+    use consort_security::Users;
+    use consort_zab::{Event, Identity, Membership, Now, Standing};
+
+    use super::*;
+    use crate::replica::Replica;
+    use crate::service::Settings;
+
+    /// Member 1, which follows a leader and may use 64 MiB.
+    fn service(ensemble_version: Version) -> Service {
+        let keys = [("dataDir", "/none"), ("clientPort", "1"), ("consort.memoryLimit", "64Mi")];
+        let config = Config::from_pairs(keys, Some(1)).unwrap();
+        let settings = Settings::new(&config, Users::load(&config.auth).unwrap(), 0);
+        let unfounded =
+            Membership::unfounded(Identity { ensemble: 1, predecessor: None }, [].into());
+        let mut replica = Replica::default();
+        replica.membership = Some(Arc::new(Membership { ensemble_version, ..unfounded }));
+        let clock = Box::new(|| Now { uptime: Duration::ZERO, wall_ms: 0 });
+        let service = Service::new(settings, replica, clock);
+        service.state.write().clients.get_mut().departed.push(300);
+        let standing = Standing { state: Role::Following, ..Standing::default() };
+        service.handle(Event::Standing(standing)).unwrap();
+        service
+    }
+
+    #[test]
+    fn a_note_is_sent_as_it_was_released_until_version_2_adds_a_report() {
+        let released = "01d80400";
+        let report = "01b2e6cc09".repeat(2);
+        for (version, expected) in
+            [(Version::V1, released.to_owned()), (Version::V2, format!("{released}{report}"))]
+        {
+            let mut inputs = Vec::new();
+            service(version).take_inputs(Waker::noop(), &mut inputs);
+            let [Input::Confirm { note, .. }] = &inputs[..] else { panic!("{inputs:?}") };
+            assert_eq!(hex::encode(note), expected);
+            let (note, report) = read_note(note).unwrap();
+            assert_eq!((note.alive, report.is_some()), (vec![300], version == Version::V2));
+        }
+    }
+
+    #[test]
+    fn a_note_that_cannot_be_read_is_counted_and_stops_nothing() {
+        let service = service(Version::V2);
+        for note in [&b""[..], b"\xff\xff", b"\x00\x00\x01"] {
+            service.handle(Event::Noted(note.into())).unwrap();
+        }
+        assert_eq!(service.unreadable_notes(), 3);
     }
 }

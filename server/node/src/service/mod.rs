@@ -8,6 +8,8 @@
 
 mod auth;
 mod backup;
+mod budget;
+mod capacity;
 mod clients;
 mod connection;
 mod delivery;
@@ -25,9 +27,14 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use consort_zab::{Entry, Event, Input, Now, Standing, State as Role};
+use consort_admin::TreeMemory;
+use consort_tree::Rules;
+use consort_zab::{Entry, Event, Input, Now, Standing, State as Role, Version};
 use parking_lot::{Mutex, RwLock};
 
+use self::budget::Budget;
+pub use self::budget::ClientMemory;
+use self::capacity::Capacity;
 use self::clients::Clients;
 pub use self::connection::{Arrival, Connection, ConnectionInfo, Next};
 use self::delivery::Delivery;
@@ -40,6 +47,7 @@ pub use self::watches::Watches;
 use crate::Fatal;
 use crate::replica::{Image, Replica};
 use crate::statistics::{Requests, Tally, Traffic};
+use crate::transaction::TreeLimit;
 
 /// How often [`Service::tick`] must be called.
 pub const TICK: Duration = Duration::from_millis(200);
@@ -53,6 +61,7 @@ pub struct Service {
     lease: Mutex<Lease>,
     uplink: Mutex<Uplink>,
     requests: Mutex<Requests>,
+    budget: Arc<Budget>,
 }
 
 struct State {
@@ -63,17 +72,49 @@ struct State {
     /// Present while this member leads.
     expiry: Option<Expiry>,
     digests: Digests,
+    capacity: Capacity,
+}
+
+impl State {
+    /// The rules for a write that is submitted now. Those of an ensemble version wait until it is
+    /// in force, when every member can read them.
+    fn rules(&self, settings: &Settings) -> Rules {
+        let mut rules = settings.rules;
+        if self.replica.version() >= Version::V2 {
+            rules.max_path_bytes = Some(settings.max_path);
+            rules.max_footprint = Some(self.capacity.limit_bytes());
+        }
+        rules
+    }
+
+    fn tree_memory(&self, settings: &Settings) -> TreeMemory {
+        TreeMemory {
+            bytes: self.replica.tree.footprint(),
+            capacity_bytes: settings.memory.tree,
+            limit_bytes: self.rules(settings).max_footprint,
+        }
+    }
 }
 
 impl Service {
     pub fn new(settings: Settings, replica: Replica, clock: Clock) -> Self {
         let (clients, standing, digests) = Default::default();
+        let capacity =
+            Capacity::new(TreeLimit { member: settings.id, bytes: settings.memory.tree });
         Self {
             lease: Mutex::new(Lease::new(clock().uptime)),
+            uplink: Mutex::new(Uplink::new(settings.memory.writes)),
+            budget: Budget::new(&settings.memory),
             settings,
             clock,
-            state: RwLock::new(State { replica, clients, standing, expiry: None, digests }),
-            uplink: Mutex::default(),
+            state: RwLock::new(State {
+                replica,
+                clients,
+                standing,
+                expiry: None,
+                digests,
+                capacity,
+            }),
             requests: Mutex::default(),
         }
     }
@@ -101,7 +142,9 @@ impl Service {
                     self.extend_lease(id);
                 }
             }
-            Event::Reset | Event::Reconfigured { .. } => {}
+            Event::Reset | Event::Reconfigured { .. } => {
+                unreachable!("the service's driver handles {event:?} itself")
+            }
         }
         Ok(())
     }
@@ -126,7 +169,11 @@ impl Service {
     pub fn tick(&self) {
         self.renew_lease();
         self.let_clients_go();
-        let State { replica, expiry, .. } = &mut *self.state.write();
+        let mut state = self.state.write();
+        let memory = state.tree_memory(&self.settings);
+        let State { replica, clients, expiry, capacity, .. } = &mut *state;
+        capacity.warn(memory, self.now().uptime);
+        clients.get_mut().watches.trim();
         if let Some(expiry) = expiry {
             expiry.sweep(&replica.tree, self.now(), &self.uplink);
         }
@@ -134,8 +181,15 @@ impl Service {
 
     fn deliver(&self, entry: &Entry) -> Result<(), Fatal> {
         let mut state = self.state.write();
-        let State { replica, clients, expiry, digests, .. } = &mut *state;
-        let mut delivery = Delivery::new(&self.settings, clients.get_mut(), expiry.as_mut());
+        let State { replica, clients, expiry, digests, capacity, .. } = &mut *state;
+        assert!(entry.zxid > replica.zxid, "{} was delivered after {}", entry.zxid, replica.zxid);
+        let mut delivery = Delivery::new(
+            &self.settings,
+            &self.budget,
+            capacity,
+            clients.get_mut(),
+            expiry.as_mut(),
+        );
         replica.apply(entry, &mut delivery)?;
         let Delivery { mut tally, wakers, expired, .. } = delivery;
         let checkpoint = replica.checkpoint();
@@ -157,6 +211,7 @@ impl Service {
         let old = std::mem::replace(&mut state.standing, standing);
         if (old.state, old.epoch) != (standing.state, standing.epoch) {
             state.digests.change_leader();
+            state.capacity.change_leader();
             let leads = standing.state == Role::Leading;
             state.expiry = leads.then(|| Expiry::new(standing.epoch, self.now().uptime));
         }
@@ -196,6 +251,16 @@ impl Service {
     /// Requests taken up and not yet answered.
     pub fn outstanding(&self) -> usize {
         self.connections().iter().map(|connection| connection.info().outstanding).sum()
+    }
+
+    /// What the tree takes, and how far it may grow.
+    pub fn tree_memory(&self) -> TreeMemory {
+        self.state.read().tree_memory(&self.settings)
+    }
+
+    /// What this member's clients hold, and may hold.
+    pub fn client_memory(&self) -> ClientMemory {
+        self.budget.figures()
     }
 
     pub fn requests(&self) -> Requests {

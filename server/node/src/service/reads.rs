@@ -8,6 +8,7 @@ use consort_wire::{
 };
 use consort_zab::Zxid;
 
+use super::budget::Budget;
 use super::connection::Inner;
 use super::watches::{Kinds, Watches};
 use crate::statistics::{Answered, Tally};
@@ -29,6 +30,7 @@ pub(super) struct Reading<'a> {
     pub tree: &'a Tree,
     pub zxid: Zxid,
     pub connection: u64,
+    pub budget: &'a Budget,
     pub inner: &'a mut Inner,
     pub tally: &'a mut Tally,
 }
@@ -54,7 +56,10 @@ impl Reading<'_> {
                 self.reply(asked, |_| found(watches().has(id, path, kind.into())));
             }
             Request::RemoveWatches { path, kind } => {
-                self.reply(asked, |_| found(watches().remove(id, path, kind.into())));
+                let mut watches = watches();
+                let was_there = watches.remove(id, path, kind.into());
+                self.inner.elsewhere.watches = watches.bytes_of(id);
+                self.reply(asked, |_| found(was_there));
             }
             Request::SetWatches(held) => {
                 self.restore(&held, &mut watches());
@@ -63,7 +68,14 @@ impl Reading<'_> {
             _ => {
                 let Inner { output, credentials, info, .. } = &mut *self.inner;
                 let outcome = reply(output, asked.xid, self.zxid.0 as i64, |out| {
-                    self.tree.read(info.session, &credentials.caller, request, out)
+                    let (tree, caller) = (self.tree, &credentials.caller);
+                    let mut read = |most| tree.read(info.session, caller, request, most, out);
+                    match request {
+                        Request::MultiRead(_) | Request::GetEphemerals { .. } => {
+                            self.budget.build_reply(read)
+                        }
+                        _ => read(usize::MAX),
+                    }
                 });
                 self.count(asked, outcome);
                 if let Some((path, kind)) = watch_set_by(request, outcome) {
@@ -90,9 +102,9 @@ impl Reading<'_> {
     }
 
     fn watch(&mut self, watches: &mut Watches, path: &str, kind: Kinds) {
-        if !watches.add(self.connection, path, kind) && !self.inner.closed {
-            tracing::warn!("session {:#x} has too many watches", self.inner.info.session);
-            self.inner.close("it has too many watches");
+        if !self.inner.closed {
+            self.inner.elsewhere.watches = watches.add(self.connection, path, kind);
+            self.inner.recharge();
         }
     }
 

@@ -84,18 +84,23 @@ impl Service {
         let (state, mut tally) = (self.state.read(), Tally::default());
         let Replica { tree, zxid, .. } = &state.replica;
         let mut guard = connection.inner.lock();
-        if let Some(Pending::Reconfig { arrived, xid }) = guard.pending.pop_front() {
-            let (inner, connection) = (&mut *guard, connection.id);
-            let asked = Asked { xid, op: OpCode::Reconfig, request: Err(Malformed), arrived };
-            Reading { tree, zxid: *zxid, connection, inner, tally: &mut tally }.reply(
-                &asked,
-                |out| {
-                    let (stat, _) = tree.lookup(CONFIG).ok_or(ErrorCode::NoNode)?;
-                    out.put_buffer(Some(tree.config())).put_record(&stat);
-                    error.map_or(Ok(()), Err)
-                },
-            );
-        }
+        let Some(Pending::Reconfig { arrived, xid }) = guard.pending.pop_front() else {
+            unreachable!("a reconfig was answered that its connection did not wait for");
+        };
+        let asked = Asked { xid, op: OpCode::Reconfig, request: Err(Malformed), arrived };
+        let mut reading = Reading {
+            tree,
+            zxid: *zxid,
+            connection: connection.id,
+            budget: &self.budget,
+            inner: &mut guard,
+            tally: &mut tally,
+        };
+        reading.reply(&asked, |out| {
+            let (stat, _) = tree.lookup(CONFIG).ok_or(ErrorCode::NoNode)?;
+            out.put_buffer(Some(tree.config())).put_record(&stat);
+            error.map_or(Ok(()), Err)
+        });
         drop(guard);
         self.settle(&mut tally);
         connection.wake();

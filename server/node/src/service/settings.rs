@@ -5,6 +5,8 @@ use consort_security::Users;
 use consort_tree::Rules;
 use consort_wire::Password;
 
+use crate::memory::Shares;
+
 /// The part of a member's configuration that bears on serving clients.
 pub struct Settings {
     pub id: u8,
@@ -12,6 +14,9 @@ pub struct Settings {
     pub stream: u64,
     pub timeouts_ms: RangeInclusive<i32>,
     pub max_frame: usize,
+    pub max_path: u64,
+    pub memory: Shares,
+    /// The rules that every ensemble version knows.
     pub rules: Rules,
     pub users: Users,
     /// Makes sessions' passwords.
@@ -32,6 +37,8 @@ impl Settings {
             stream,
             timeouts_ms: millis(sessions.min_timeout)..=millis(sessions.max_timeout),
             max_frame: clients.max_frame,
+            max_path: clients.max_path,
+            memory: Shares::of(config),
             rules: Rules {
                 enforce_quota: config.enforce_quota,
                 extended_types: config.extended_types,
@@ -39,6 +46,7 @@ impl Settings {
                 sasl: !auth.sasl_sources().is_empty(),
                 x509: clients.tls.is_some(),
                 host: auth.host_acl,
+                ..Rules::default()
             },
             users,
             passwords: rand::random,

@@ -11,13 +11,13 @@ use crate::transaction::Header;
 
 /// A submission is closed at this size.
 const SUBMISSION_BYTES: usize = 256 << 10;
-/// Clients are held back while this much of what they sent has yet to be applied.
-const BUDGET_BYTES: usize = 16 << 20;
 /// Progress is reported along with other inputs, or else after this much.
 const REPORT_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Uplink {
+    /// Clients are held back while this much of what they sent has yet to be applied.
+    max_unapplied_bytes: usize,
     inputs: Vec<Input>,
     payload: Vec<u8>,
     count: u32,
@@ -30,6 +30,10 @@ pub(super) struct Uplink {
 }
 
 impl Uplink {
+    pub fn new(max_unapplied_bytes: usize) -> Self {
+        Self { max_unapplied_bytes, ..Self::default() }
+    }
+
     /// `parts` follow the header.
     pub fn submit<'a>(&mut self, header: &Header, parts: impl IntoIterator<Item = &'a [u8]>) {
         let before = self.payload.len();
@@ -53,7 +57,7 @@ impl Uplink {
 
     /// If there is no room, `connection` is woken once there is.
     pub fn has_room(&mut self, connection: &Arc<Connection>) -> bool {
-        let has_room = self.unapplied_bytes < BUDGET_BYTES;
+        let has_room = self.unapplied_bytes < self.max_unapplied_bytes;
         if !has_room && self.held.iter().all(|held| held.id != connection.id) {
             self.held.push(connection.clone());
         }
@@ -64,13 +68,18 @@ impl Uplink {
     pub fn applied(&mut self, entry: &Entry, stream: u64, at: Checkpoint) -> Vec<Arc<Connection>> {
         let ours = entry.submissions().iter().filter(|submission| submission.stream == stream);
         let released = ours.map(|submission| submission.payload.len()).sum();
+        // What was submitted before a reset is no longer counted, and may still be committed.
+        assert!(
+            released <= self.unapplied_bytes || self.resets > 0,
+            "more of this member's writes were applied than it submitted"
+        );
         self.unapplied_bytes = self.unapplied_bytes.saturating_sub(released);
         self.applied = Some(at);
         self.unreported_bytes += entry.size();
         if self.unreported_bytes >= REPORT_BYTES {
             self.wake();
         }
-        match self.unapplied_bytes < BUDGET_BYTES {
+        match self.unapplied_bytes < self.max_unapplied_bytes {
             true => std::mem::take(&mut self.held),
             false => Vec::new(),
         }

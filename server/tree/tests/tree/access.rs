@@ -1,10 +1,10 @@
 //! ACLs, quotas and limits.
 
-use consort_tree::{Caller, Identity, MAX_MULTI_READ, Rules, Scheme};
+use consort_tree::{Caller, Identity, Rules, Scheme};
 use consort_wire::ErrorCode::{BadArguments, InvalidAcl, NoAuth, QuotaExceeded};
 use consort_wire::{Acl, Create, CreateMode, ErrorCode, List, Request, perms};
 
-use crate::fixture::Fixture;
+use crate::fixture::{Fixture, MAX_REPLY};
 
 const ALL_SCHEMES: Rules = Rules {
     enforce_quota: false,
@@ -13,6 +13,8 @@ const ALL_SCHEMES: Rules = Rules {
     sasl: true,
     x509: true,
     host: true,
+    max_path_bytes: None,
+    max_footprint: None,
 };
 
 fn guard(fixture: &mut Fixture, scheme: &str, id: &str) -> Result<(), ErrorCode> {
@@ -123,7 +125,7 @@ fn hard_limits_refuse_only_when_enforced() {
 fn a_short_request_cannot_make_a_huge_reply_or_acl() {
     let mut fixture = Fixture::new();
     fixture.put("/big", &"x".repeat(1 << 20)).unwrap();
-    let reads = vec![Request::GetData { path: "/big", watch: false }; MAX_MULTI_READ >> 20];
+    let reads = vec![Request::GetData { path: "/big", watch: false }; MAX_REPLY >> 20];
     assert!(fixture.send(Request::MultiRead(List::of(&reads[1..]))).is_ok());
     assert_eq!(fixture.send(Request::MultiRead(List::of(&reads))), Err(BadArguments));
 

@@ -6,6 +6,7 @@ use consort_tree::{AclEntry, Caller, Changes, Frozen, Kind, Stamp, StoredStat, T
 use consort_wire::{Create, CreateMode, ErrorCode, EventType, Reply, Request, Stat};
 
 pub const SESSION: i64 = 7;
+pub const MAX_REPLY: usize = 32 << 20;
 
 pub struct Fixture {
     pub tree: Tree,
@@ -32,7 +33,7 @@ impl Fixture {
             now.zxid += 1;
             tree.write(*now, *session, caller, op, &body, Some(&mut reply), changes)
         } else {
-            tree.read(*session, caller, &request, &mut reply)
+            tree.read(*session, caller, &request, MAX_REPLY, &mut reply)
         };
         assert!(outcome.is_ok() || reply.is_empty(), "a failure left part of a reply");
         outcome.map(|()| reply)
@@ -72,8 +73,10 @@ impl Fixture {
         }
     }
 
-    pub fn events(&self) -> Vec<(EventType, &str)> {
-        self.changes.iter().map(|change| (change.event, change.path)).collect()
+    pub fn events(&self) -> Vec<(EventType, String)> {
+        let mut events = Vec::new();
+        self.changes.for_each(&mut String::new(), |it| events.push((it.event, it.path.to_owned())));
+        events
     }
 }
 

@@ -19,7 +19,7 @@ fn closing_a_session_deletes_its_ephemerals_and_refuses_its_writes() {
     assert!(fixture.tree.close_session(fixture.now, SESSION, &mut fixture.changes));
     let events =
         [(Deleted, "/a"), (ChildrenChanged, "/"), (Deleted, "/p/b"), (ChildrenChanged, "/p")];
-    assert_eq!(fixture.events(), events);
+    assert_eq!(fixture.events(), events.map(|(event, path)| (event, path.to_owned())));
     assert_eq!(fixture.get("/p").unwrap().1.pzxid, 50);
     assert_eq!(fixture.put("/late", ""), Err(ErrorCode::SessionExpired));
     assert!(!fixture.tree.attach_session(SESSION, 4000, 2));

@@ -5,3 +5,4 @@ mod access;
 mod fixture;
 mod histories;
 mod lifetimes;
+mod memory;

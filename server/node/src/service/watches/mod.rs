@@ -11,8 +11,6 @@ use foldhash::HashMap;
 
 use self::paths::{PathId, Paths};
 
-/// A connection whose watches take more memory than this is dropped.
-const MAX_BYTES_PER_CONNECTION: usize = 512 << 20;
 /// Roughly what a watch takes beside its path.
 const OVERHEAD_BYTES: usize = 160;
 
@@ -109,8 +107,18 @@ impl Watches {
         self.paths.iter().map(move |(id, path)| (path, watchers(id)))
     }
 
-    /// False if the connection has too many.
-    pub(super) fn add(&mut self, connection: u64, path: &str, kind: Kinds) -> bool {
+    /// Roughly the memory that a connection's watches take.
+    pub(super) fn bytes_of(&self, connection: u64) -> usize {
+        self.bytes.get(&connection).copied().unwrap_or(0)
+    }
+
+    /// Gives back the room that paths no longer watched have left.
+    pub(super) fn trim(&mut self) {
+        self.paths.trim();
+    }
+
+    /// Returns what [`Self::bytes_of`] now would.
+    pub(super) fn add(&mut self, connection: u64, path: &str, kind: Kinds) -> usize {
         let path = if path.is_empty() { "/" } else { path };
         let id = self.paths.find_or_add(path);
         let kinds = self.by_path.entry((id, connection)).or_default();
@@ -123,7 +131,7 @@ impl Watches {
         if self.by_connection.insert((connection, id)) {
             *bytes += path.len() + OVERHEAD_BYTES;
         }
-        *bytes <= MAX_BYTES_PER_CONNECTION
+        *bytes
     }
 
     pub(super) fn has(&self, connection: u64, path: &str, kinds: Kinds) -> bool {
@@ -153,8 +161,9 @@ impl Watches {
 
     /// The connection's last watch on the path has gone.
     fn release(&mut self, connection: u64, id: PathId) {
-        self.by_connection.remove(&(connection, id));
-        let bytes = self.bytes.entry(connection).or_default();
+        let was_listed = self.by_connection.remove(&(connection, id));
+        assert!(was_listed, "a watch was listed by its path and not by its connection");
+        let bytes = self.bytes.get_mut(&connection).expect("every watch is counted");
         *bytes -= self.paths.text(id).len() + OVERHEAD_BYTES;
         if *bytes == 0 {
             self.bytes.remove(&connection);

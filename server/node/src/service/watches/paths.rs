@@ -8,6 +8,9 @@ use slab::Slab;
 
 pub(super) type PathId = usize;
 
+/// A table with room for about this many paths is not worth shrinking.
+const SMALL_TABLE: usize = 1024;
+
 #[derive(Default)]
 pub(super) struct Paths {
     texts: Slab<Box<str>>,
@@ -40,8 +43,18 @@ impl Paths {
 
     pub fn remove(&mut self, id: PathId) {
         let hash = self.hasher.hash_one(&*self.texts.remove(id));
-        if let Ok(entry) = self.index.find_entry(hash, |&(_, other)| other == id) {
-            entry.remove();
+        let entry = self.index.find_entry(hash, |&(_, other)| other == id);
+        entry.expect("every path is in the index").remove();
+    }
+
+    /// Shrinks tables that are mostly empty.
+    pub fn trim(&mut self) {
+        let roomy = 8 * self.texts.len().max(SMALL_TABLE);
+        if self.index.capacity() > roomy {
+            self.index.shrink_to(2 * self.texts.len(), |&(hash, _)| hash);
+        }
+        if self.texts.capacity() > roomy {
+            self.texts.shrink_to_fit();
         }
     }
 }
