@@ -89,6 +89,40 @@ groups:
           summary: "The disk of {{ $labels.namespace }}/{{ $labels.pod }} is almost full, which will stop the member."
           runbook: docs/operations.md#disk-filling-up
 
+      - alert: ConsortTreeFillingUp
+        expr: |
+          max by (namespace, ensemble) (
+            consort_tree_bytes / consort_tree_capacity_bytes > 0.8
+            or (
+              consort_tree_bytes / consort_tree_capacity_bytes > 0.5
+              and predict_linear(consort_tree_bytes[1h], 4 * 3600) > consort_tree_capacity_bytes
+            )
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The tree of {{ $labels.namespace }}/{{ $labels.ensemble }} takes {{ $value | humanizePercentage }} of what its smallest member has memory for."
+          runbook: docs/operations.md#tree-filling-up
+
+      - alert: ConsortTreeFull
+        # A tree at its limit dips below it with every delete.
+        expr: |
+          max by (namespace, ensemble) (
+            max_over_time(consort_tree_bytes[2m]) / consort_tree_limit_bytes
+          ) >= 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.ensemble }} refuses writes that grow its tree, for lack of memory."
+          runbook: docs/operations.md#tree-filling-up
+
+      - alert: ConsortClientsShed
+        expr: |
+          sum by (namespace, ensemble, pod) (increase(consort_connections_shed_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pod }} has closed connections that held too much memory."
+          runbook: docs/operations.md#clients-shed
+
       - alert: ConsortCertificateExpiring
         expr: |
           min by (namespace, ensemble, port) (consort_certificate_expiry_timestamp_seconds) - time()

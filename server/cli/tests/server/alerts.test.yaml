@@ -146,3 +146,36 @@ tests:
       - eval_time: 60m
         expr: count without (alertname, alertstate, severity) (ALERTS{alertname="ConsortReconcilesFailing", alertstate="firing"})
         exp_samples: [{labels: '{}', value: 1}]
+
+  - name: a tree that is nearly full, growing fast, or full
+    interval: 1m
+    input_series:
+      - {series: 'consort_tree_bytes{namespace="n",ensemble="steady",pod="a"}', values: '700x60'}
+      - {series: 'consort_tree_capacity_bytes{namespace="n",ensemble="steady",pod="a"}', values: '1000x60'}
+      - {series: 'consort_tree_limit_bytes{namespace="n",ensemble="steady",pod="a"}', values: '1000x60'}
+      - {series: 'consort_tree_bytes{namespace="n",ensemble="nearly",pod="a"}', values: '850x60'}
+      - {series: 'consort_tree_capacity_bytes{namespace="n",ensemble="nearly",pod="a"}', values: '1000x60'}
+      - {series: 'consort_tree_limit_bytes{namespace="n",ensemble="nearly",pod="a"}', values: '1000x60'}
+      - {series: 'consort_tree_bytes{namespace="n",ensemble="growing",pod="a"}', values: '400+3x60'}
+      - {series: 'consort_tree_capacity_bytes{namespace="n",ensemble="growing",pod="a"}', values: '1000x60'}
+      - {series: 'consort_tree_limit_bytes{namespace="n",ensemble="growing",pod="a"}', values: '1000x60'}
+      - {series: 'consort_tree_bytes{namespace="n",ensemble="full",pod="a"}', values: '1000x59 990'}
+      - {series: 'consort_tree_capacity_bytes{namespace="n",ensemble="full",pod="a"}', values: '1000x60'}
+      - {series: 'consort_tree_limit_bytes{namespace="n",ensemble="full",pod="a"}', values: '1000x60'}
+    promql_expr_test:
+      - eval_time: 60m
+        expr: count without (alertname, alertstate, severity) (ALERTS{alertname="ConsortTreeFillingUp", alertstate="firing"})
+        exp_samples: [{labels: '{namespace="n",ensemble="nearly"}', value: 1}, {labels: '{namespace="n",ensemble="growing"}', value: 1}, {labels: '{namespace="n",ensemble="full"}', value: 1}]
+      - eval_time: 60m
+        expr: count without (alertname, alertstate, severity) (ALERTS{alertname="ConsortTreeFull", alertstate="firing"})
+        exp_samples: [{labels: '{namespace="n",ensemble="full"}', value: 1}]
+
+  - name: connections shed lately
+    interval: 1m
+    input_series:
+      - {series: 'consort_connections_shed_total{namespace="n",ensemble="lately",pod="a"}', values: '0x55 3x4'}
+      - {series: 'consort_connections_shed_total{namespace="n",ensemble="long-ago",pod="a"}', values: '0x20 3x39'}
+    promql_expr_test:
+      - eval_time: 60m
+        expr: count without (alertname, alertstate, severity) (ALERTS{alertname="ConsortClientsShed", alertstate="firing"})
+        exp_samples: [{labels: '{namespace="n",ensemble="lately",pod="a"}', value: 1}]
