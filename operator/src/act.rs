@@ -97,6 +97,7 @@ impl Actor<'_> {
                 only(Write::to(Verb::Delete, named(&objects.claims, &names.claim(*id))?), uid)
             }
             Step::Seed(seeding) => vec![create(blueprint.seed_job(seeding)?)],
+            Step::SetAside(id, task) => vec![create(blueprint.set_aside_job(*id, task))],
             Step::BackUp(record) => {
                 let job = blueprint.backup_job(record.handled.backup.as_ref()?)?;
                 let is_new = named(&objects.jobs, job["metadata"]["name"].as_str()?).is_none();

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use consort_operator::api::{self, OPERATOR};
 use consort_operator::controller::{self, Options};
+use consort_operator::json::sha256;
 use consort_operator::render::Installation;
 use tracing_subscriber::EnvFilter;
 
@@ -72,7 +73,12 @@ async fn operate(run: Run) -> Result<()> {
     }
     // It fails only if a provider is installed already.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
-    let installation = Installation { image, namespace, cluster_domain: cluster_domain() };
+    let installation = Installation {
+        image,
+        namespace,
+        cluster_domain: cluster_domain(),
+        cluster: cluster_identity(),
+    };
     controller::run(Options { installation, namespaces: watch, read_nodes, identity, lease, port })
         .await
 }
@@ -83,4 +89,10 @@ fn cluster_domain() -> String {
     let searched = resolver.lines().filter(|line| line.starts_with("search"));
     let domain = searched.flat_map(str::split_whitespace).find_map(|it| it.strip_prefix("svc."));
     domain.unwrap_or("cluster.local").trim_end_matches('.').to_owned()
+}
+
+/// A digest of the API server's CA, which unlike the UID of `kube-system` takes no right to read.
+fn cluster_identity() -> String {
+    let roots = std::fs::read("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt");
+    sha256(&roots.unwrap_or_default())[..16].to_owned()
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -42,8 +42,9 @@ impl Upkeep<'_> {
         writes.extend(exactly(&objects.policies, blueprint.network_policies()));
         writes.extend(exactly(&objects.cron_jobs, Vec::from_iter(blueprint.cron_job())));
         writes.extend(snapshot.claims().filter_map(|(id, claim)| self.tend_claim(id, claim)));
+        writes.extend(self.client_secrets().filter_map(|secret| self.follow_reclaim(secret)));
         writes.extend(self.adoptions());
-        writes.extend(self.spent_seed_jobs());
+        writes.extend(self.spent_jobs());
         writes.extend(self.nudges());
         writes
     }
@@ -67,30 +68,49 @@ impl Upkeep<'_> {
         if is_disposable && !is_used && self.plan.reason == Reason::Settled {
             return Some(Write::to(Verb::Delete, claim));
         }
-        let patch = Write::to(Verb::Patch, claim);
-        let owners = claim.owner_references().iter();
-        let (ours, others): (Vec<_>, Vec<_>) =
-            owners.partition(|it| it.kind == Ensemble::kind(&()));
-        if ours.is_empty() == is_disposable {
-            let mut owner = self.blueprint.owner();
-            // The StatefulSet's controller complains of a claim that another controls.
-            owner["controller"] = false.into();
-            let owners =
-                others.into_iter().map(|it| json!(it)).chain(is_disposable.then_some(owner));
-            let patch = patch.unless_changed(claim);
-            return Some(patch.with(&["metadata", "ownerReferences"], Value::from_iter(owners)));
+        if let Some(write) = self.follow_reclaim(claim) {
+            return Some(write);
         }
+        let patch = Write::to(Verb::Patch, claim);
         let is_bound = claim.status.as_ref()?.phase.as_deref() == Some("Bound");
         let is_small = bytes(requested_size(claim)?)? < bytes(&storage.size)?;
         (is_used && is_bound && is_small)
             .then(|| patch.with(&["spec", "resources", "requests", "storage"], &*storage.size))
     }
 
+    /// Has the object go with the Ensemble or outlive it, as `storage.reclaim` says.
+    fn follow_reclaim(&self, object: &impl Kind) -> Option<Write> {
+        let is_disposable = self.blueprint.spec.storage.reclaim == Reclaim::Delete;
+        let owners = object.owner_references().iter();
+        let (ours, others): (Vec<_>, Vec<_>) =
+            owners.partition(|it| it.kind == Ensemble::kind(&()));
+        let is_owned = !ours.is_empty();
+        if is_owned == is_disposable {
+            return None;
+        }
+        let mut owner = self.blueprint.owner();
+        // The StatefulSet's controller complains of a claim that another controls.
+        owner["controller"] = false.into();
+        let owners = others.into_iter().map(|it| json!(it)).chain(is_disposable.then_some(owner));
+        let patch = Write::to(Verb::Patch, object).unless_changed(object);
+        Some(patch.with(&["metadata", "ownerReferences"], Value::from_iter(owners)))
+    }
+
+    /// Clients of an Ensemble that is created again over its data must still be able to connect.
+    fn client_secrets(&self) -> impl Iterator<Item = &Secret> {
+        let Snapshot { names, objects, .. } = self.snapshot;
+        let secrets = part::FOR_CLIENTS.map(|part| named(&objects.secrets, &names.of(part)));
+        secrets.into_iter().flatten().filter(|secret| is_managed(&secret.metadata))
+    }
+
     /// Objects lose their owner when an Ensemble is deleted with `--cascade=orphan`, or restored
     /// from a backup of the cluster.
     fn adoptions(&self) -> impl Iterator<Item = Write> {
         let orphans = self.snapshot.objects.patches(|kind, metadata| {
-            kind != "PersistentVolumeClaim"
+            let follows_reclaim = kind == "PersistentVolumeClaim"
+                || kind == "Secret"
+                    && self.client_secrets().any(|it| it.metadata.name == metadata.name);
+            !follows_reclaim
                 && is_managed(metadata)
                 && metadata.owner_references.as_ref().is_none_or(Vec::is_empty)
         });
@@ -99,14 +119,19 @@ impl Upkeep<'_> {
     }
 
     /// A finished Job's pod would keep its claim from ever being deleted.
-    fn spent_seed_jobs(&self) -> impl Iterator<Item = Write> {
-        let current = match self.seen.record.as_ref().map(|record| &record.origin) {
-            Some(Origin::Seeding(seeding)) => Some(seeding.job(&self.snapshot.names)),
-            _ => None,
-        };
+    fn spent_jobs(&self) -> impl Iterator<Item = Write> {
+        let names = &self.snapshot.names;
+        let mut current = BTreeSet::new();
+        if let Some(record) = &self.seen.record {
+            current.extend(record.setting_aside.iter().map(|(&id, task)| task.job(names, id)));
+            if let Origin::Seeding(seeding) = &record.origin {
+                current.insert(seeding.job(names));
+            }
+        }
+        let works_on_a_claim = |task: &String| task == part::SEED || task == part::SET_ASIDE;
         let jobs = self.snapshot.objects.jobs.iter();
-        jobs.filter(|job| job.labels().get(label::TASK).is_some_and(|task| task == part::SEED))
-            .filter(move |job| job.metadata.name != current)
+        jobs.filter(move |job| job.labels().get(label::TASK).is_some_and(works_on_a_claim))
+            .filter(move |job| !current.contains(&job.name_any()))
             .map(|job| Write::to(Verb::Delete, &**job))
     }
 

@@ -1593,7 +1593,7 @@ spec:
                 properties:
                   reclaim:
                     default: Retain
-                    description: What becomes of a claim when its member is scaled away or the Ensemble is deleted.
+                    description: What becomes of a claim when its member is scaled away, when the Ensemble is deleted, and when it has no room to set useless data aside. The clients' CA lasts as long as the claims.
                     enum:
                     - Retain
                     - Delete
@@ -1632,13 +1632,15 @@ spec:
                     maxItems: 32
                     type: array
                   required:
-                    default: false
-                    description: Closes port 2181 to all but the member's own pod.
+                    description: Closes port 2181 to all but the member's own pod. By default it is true if `clientAuth` is `Need`, and otherwise false.
                     type: boolean
                   secretName:
                     description: A Secret with `tls.crt`, `tls.key` and, to verify clients, `ca.crt`, as cert-manager writes it. By default the operator issues one, and a client certificate in `NAME-client-tls`.
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: 'required is false, which would leave port 2181 open to clients without a certificate. Set it to true or remove it. To keep that port open, remove it first, and write it again along with clientAuth: Need'
+                  rule: self.clientAuth != 'Need' || oldSelf.clientAuth == 'Need' || !has(self.required) || self.required || !has(oldSelf.required) || oldSelf.required
             type: object
             x-kubernetes-validations:
             - message: auth.required needs auth.usersSecret or auth.superUserSecret, or nobody could log in

@@ -27,6 +27,7 @@ pub mod request {
     /// `POD` or `POD/ANYTHING`: discards that member's volume and rebuilds it from the quorum.
     pub const REPLACE: &str = "consort.dev/replace";
     /// `POD` or `POD/ANYTHING`: makes that voter's data the whole truth, after a quorum is lost.
+    /// Only `POD/even-if-behind` is honoured while another member is known to have got further.
     pub const RECOVER: &str = "consort.dev/recover";
     /// Takes a backup now.
     pub const BACKUP: &str = "consort.dev/backup";
@@ -41,7 +42,7 @@ pub mod label {
     pub const ID: &str = "consort.dev/id";
     /// A digest of the parts of the spec that a member's pod was made from.
     pub const REVISION: &str = "consort.dev/revision";
-    /// `backup` or `seed`, on Jobs.
+    /// `backup`, `seed` or `aside`, on Jobs.
     pub const TASK: &str = "consort.dev/task";
     /// The Ensemble, on the pods of Jobs, which must not be taken for members.
     pub const TASK_OF: &str = "consort.dev/task-of";

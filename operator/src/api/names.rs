@@ -32,12 +32,15 @@ pub mod part {
     pub const TASKS: &str = "tasks";
     pub const BACKUP: &str = "backup";
     pub const SEED: &str = "seed";
+    pub const SET_ASIDE: &str = "aside";
     pub const CA: &str = "ca";
     pub const MEMBER_TLS: &str = "member-tls";
     pub const ADMIN_TLS: &str = "admin-tls";
     pub const CLIENT_CA: &str = "client-issuer";
     pub const SERVER_TLS: &str = "server-tls";
     pub const CLIENT_TLS: &str = "client-tls";
+    /// The Secrets that clients' trust rests on, which last as long as the data.
+    pub const FOR_CLIENTS: [&str; 3] = [CLIENT_CA, SERVER_TLS, CLIENT_TLS];
 }
 
 /// Keys of Secrets and ConfigMaps, and so names of mounted files.
@@ -115,7 +118,12 @@ impl Names {
 
     /// A member's DNS name. A pod's search list supplies the cluster's domain.
     pub fn host(&self, id: u8) -> String {
-        format!("{}.{}.{}.svc", self.pod(id), self.of(part::PEERS), self.namespace)
+        format!("{}.{}", self.pod(id), self.peer_domain())
+    }
+
+    /// The DNS domain of all the members.
+    pub fn peer_domain(&self) -> String {
+        format!("{}.{}.svc", self.of(part::PEERS), self.namespace)
     }
 
     /// The host and peer port.

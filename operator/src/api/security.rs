@@ -4,6 +4,15 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+// Earlier definitions stored `required: false` in every Ensemble with TLS, so a value that is merely
+// left standing does not show that anyone wants the plain port open.
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.clientAuth != 'Need' || oldSelf.clientAuth == 'Need' \
+             || !has(self.required) || self.required || !has(oldSelf.required) || oldSelf.required",
+    "message": "required is false, which would leave port 2181 open to clients without a \
+                certificate. Set it to true or remove it. To keep that port open, remove it \
+                first, and write it again along with clientAuth: Need",
+}]))]
 pub struct Tls {
     /// A Secret with `tls.crt`, `tls.key` and, to verify clients, `ca.crt`, as cert-manager writes
     /// it. By default the operator issues one, and a client certificate in `NAME-client-tls`.
@@ -13,8 +22,16 @@ pub struct Tls {
     pub dns_names: Vec<String>,
     /// Whether clients must present a certificate.
     pub client_auth: ClientAuth,
-    /// Closes port 2181 to all but the member's own pod.
-    pub required: bool,
+    /// Closes port 2181 to all but the member's own pod. By default it is true if `clientAuth` is
+    /// `Need`, and otherwise false.
+    pub required: Option<bool>,
+}
+
+impl Tls {
+    /// Whether the plain port is closed. Demanding certificates on the other would else keep nobody out.
+    pub fn is_required(&self) -> bool {
+        self.required.unwrap_or(self.client_auth == ClientAuth::Need)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

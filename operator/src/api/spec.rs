@@ -130,7 +130,8 @@ pub struct Storage {
     /// The claims' class; by default the cluster's. It cannot be changed.
     #[schemars(length(max = 253))]
     pub storage_class_name: Option<String>,
-    /// What becomes of a claim when its member is scaled away or the Ensemble is deleted.
+    /// What becomes of a claim when its member is scaled away, when the Ensemble is deleted, and
+    /// when it has no room to set useless data aside. The clients' CA lasts as long as the claims.
     pub reclaim: Reclaim,
 }
 

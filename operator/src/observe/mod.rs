@@ -19,6 +19,7 @@ pub use objects::{Cache, Changes, Nodes, Objects, Scope, named, watch_nodes};
 use self::members::{Answers, Hosts};
 use crate::api::names::{Names, Set, part};
 use crate::api::{Ensemble, label};
+use crate::pki;
 use crate::plan::{Claim, JobState, Observed, Origin, Record, SetState};
 use crate::render::RECORD_KEY;
 
@@ -111,7 +112,14 @@ impl Snapshot {
             Some(Origin::Seeding(seeding)) => named(&self.objects.jobs, &seeding.job(&self.names)),
             _ => None,
         };
+        let tasks = record.iter().flat_map(|record| &record.setting_aside);
+        let set_aside_jobs = tasks.filter_map(|(&id, task)| {
+            Some((id, job_state(named(&self.objects.jobs, &task.job(&self.names, id))?)))
+        });
         Observed {
+            now: self.now.as_second(),
+            set_aside_jobs: set_aside_jobs.collect(),
+            peer_trust: pki::peer_trust(self),
             record,
             budget: self.budget(),
             pods: pods.collect(),

@@ -3,7 +3,9 @@
 //! A CA that is due and one that was deleted are replaced in the same way, in three stages: all
 //! come to trust the new root, then certificates from it replace the old ones, then the old root
 //! goes. Which stage applies follows from the Secrets and from what members say they have loaded.
+//! A CA that came with a copy of an Ensemble is replaced at once instead, while its members are stopped.
 
+mod home;
 mod x509;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,11 +13,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use consort_admin::{ADMIN_NAME, Credentials, MEMBER_NAME, Status};
 use jiff::SignedDuration;
 
+pub use self::home::peer_trust;
 pub use self::x509::Certificate;
 use self::x509::{Identity, SKEW};
 use crate::api::names::{file, part};
 use crate::observe::members::Answers;
 use crate::observe::{Snapshot, named};
+use crate::plan::Record;
 use crate::render::Blueprint;
 
 /// The seconds within which a kubelet refreshes mounted files, with room to spare.
@@ -51,13 +55,16 @@ pub fn renew(
     let lifetimes = &blueprint.spec.certificates;
     let seconds =
         |text: &str| text.parse().map_or(i64::from(u32::MAX), |it: SignedDuration| it.as_secs());
+    let record = snapshot.record().unwrap_or_default().unwrap_or_default();
     let identity = |part| {
         let read = |name| stored(snapshot, part, name);
-        Identity::parse(read(file::CERTIFICATE)?, read(file::KEY)?)
+        let identity = Identity::parse(read(file::CERTIFICATE)?, read(file::KEY)?)?;
+        (!record.foreign_roots.contains(&identity.certificate.fingerprint)).then_some(identity)
     };
     let mut renewal = Renewal {
         blueprint,
         snapshot,
+        record: &record,
         now: snapshot.now.as_second(),
         lifetime: seconds(&lifetimes.lifetime),
         ca_lifetime: seconds(&lifetimes.ca_lifetime),
@@ -82,6 +89,12 @@ fn stored<'a>(snapshot: &'a Snapshot, part: &str, name: &str) -> Option<&'a str>
     str::from_utf8(&secret.data.as_ref()?.get(name)?.0).ok()
 }
 
+/// The roots that members mount.
+fn published_roots(snapshot: &Snapshot) -> &str {
+    let config = named(&snapshot.objects.config_maps, &snapshot.names.of(part::CONFIG));
+    config.and_then(|config| config.data.as_ref()?.get(file::ROOTS)).map_or("", String::as_str)
+}
+
 /// Certificates by their fingerprints.
 type Roots = BTreeMap<String, Certificate>;
 
@@ -92,6 +105,7 @@ fn bundle(roots: &Roots) -> String {
 struct Renewal<'a> {
     blueprint: &'a Blueprint<'a>,
     snapshot: &'a Snapshot,
+    record: &'a Record,
     now: i64,
     lifetime: i64,
     ca_lifetime: i64,
@@ -102,9 +116,7 @@ struct Renewal<'a> {
 impl Renewal<'_> {
     fn for_members(&mut self, answers: &Answers) -> Result<(), rcgen::Error> {
         let names = &self.snapshot.names;
-        let config = named(&self.snapshot.objects.config_maps, &names.of(part::CONFIG));
-        let published = config.and_then(|config| config.data.as_ref()?.get(file::ROOTS));
-        let published = published.map_or("", String::as_str);
+        let published = published_roots(self.snapshot);
         let Some(ca) = self.authority(part::CA)? else {
             self.outcome.roots = published.into();
             return Ok(());
@@ -127,12 +139,21 @@ impl Renewal<'_> {
         roots.retain(|fingerprint, _| !has_switched || *fingerprint == root.fingerprint);
 
         let is_trusted = all_have(root.issued, &|it| it.trusted_roots.contains(&root.fingerprint));
-        let peers = format!("*.{}.{}.svc", names.of(part::PEERS), names.namespace);
-        for (part, names) in [(leaves[0], vec![MEMBER_NAME, &peers]), (leaves[1], vec![ADMIN_NAME])]
-        {
+        let is_rekeying = !self.record.foreign_roots.is_empty();
+        let mut member_names = BTreeSet::from([home::pods_name(names)]);
+        if !self.record.isolated {
+            member_names.insert(MEMBER_NAME.into());
+        }
+        let mut wanted = vec![(part::ADMIN_TLS, BTreeSet::from([ADMIN_NAME.into()]))];
+        // A foreign certificate is what shows planning that the CA is a copy, so it stays until
+        // the record says so too.
+        let is_foreign = member.as_ref().is_some_and(|member| home::is_foreign(member, names));
+        if is_rekeying || !is_foreign {
+            wanted.push((part::MEMBER_TLS, member_names));
+        }
+        for (part, names) in wanted {
             let has_expired = self.identity(part).is_some_and(|it| it.certificate.expires <= now);
-            let names = names.into_iter().map(Into::into).collect();
-            self.leaf(part, &names, (&ca, &roots), is_trusted || has_expired)?;
+            self.leaf(part, &names, (&ca, &roots), is_trusted || has_expired || is_rekeying)?;
         }
 
         let on_offer =
@@ -155,7 +176,15 @@ impl Renewal<'_> {
             hosts.extend([format!("{local}.svc.{domain}"), format!("{local}.svc"), local, host]);
         }
         let leaves = [part::SERVER_TLS, part::CLIENT_TLS];
-        let roots = self.roots(&ca.certificate, "", leaves);
+        let mut roots = self.roots(&ca.certificate, "", leaves);
+        // Secrets that are deleted after a leak go one by one, and a pass may come in between. The
+        // old root must not survive that by being copied from each to the successor of the next.
+        if leaves.into_iter().any(|part| self.identity(part).is_none()) {
+            let left = leaves.into_iter().filter_map(|part| self.identity(part));
+            let mut issuers = BTreeSet::from_iter(left.map(|leaf| leaf.certificate.issuer));
+            issuers.insert(ca.certificate.subject.clone());
+            roots.retain(|_, root| issuers.contains(&root.subject));
+        }
         for (part, names) in leaves.into_iter().zip([hosts, BTreeSet::new()]) {
             let cannot_wait = self.identity(part).is_none_or(|it| {
                 it.certificate.expires - self.now < self.lifetime / 6
@@ -183,6 +212,7 @@ impl Renewal<'_> {
         let texts = BTreeSet::from_iter(copies.chain([published]));
         let all = texts.into_iter().flat_map(Certificate::all).chain([current.clone()]);
         all.filter(|root| root.expires > self.now)
+            .filter(|root| !self.record.foreign_roots.contains(&root.fingerprint))
             .map(|root| (root.fingerprint.clone(), root))
             .collect()
     }

@@ -1,6 +1,6 @@
 //! What planning is given: what is wanted, and what exists now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use consort_admin::Status;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use crate::api::names::{FIRST_OBSERVER, Names, Set, part};
 #[derive(Clone, Debug, Default)]
 pub struct Wanted {
     pub names: Names,
+    pub home: Home,
     pub voters: u8,
     pub observers: u8,
     pub voter_revision: String,
@@ -18,6 +19,8 @@ pub struct Wanted {
     /// The operator's image to hold on to, while the spec names none.
     pub default_image: Option<String>,
     pub stopped: bool,
+    /// `storage.reclaim` is `Delete`. Otherwise a claim goes only on request.
+    pub may_delete_claims: bool,
     /// The spec says where backups go.
     pub can_back_up: bool,
     /// A digest of `spec.restore`.
@@ -46,6 +49,25 @@ impl Wanted {
     }
 }
 
+/// Where an Ensemble is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Home {
+    /// A digest of the API server's CA.
+    pub cluster: String,
+    pub namespace: String,
+    pub name: String,
+    /// The Ensemble's UID, which a restore in place changes.
+    pub uid: String,
+}
+
+impl Home {
+    /// The same object is in the same place, even after its cluster's CA was replaced.
+    pub fn is_same_place(&self, other: &Self) -> bool {
+        self.uid == other.uid || *self == Self { uid: self.uid.clone(), ..other.clone() }
+    }
+}
+
 /// The values of the annotations that make requests.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -66,6 +88,17 @@ pub struct Record {
     /// The last request of each kind that was taken up or refused.
     pub handled: Requests,
     pub replacing: Option<Replacement>,
+    /// `None` in a record that is older than homes.
+    pub home: Option<Home>,
+    /// The fingerprints of peer roots that came with a copy, until they have been replaced.
+    pub foreign_roots: BTreeSet<String>,
+    /// The members' certificate lacks the name that lets them link with one another.
+    pub isolated: bool,
+    pub setting_aside: BTreeMap<u8, SetAside>,
+    /// When a voter was last found damaged, in seconds since 1970.
+    pub last_damage: Option<i64>,
+    /// The damaged voters that only a person may have rebuilt, with the UIDs of their claims.
+    pub held: BTreeMap<u8, String>,
 }
 
 /// How far the ensemble has come towards having a history.
@@ -74,6 +107,11 @@ pub enum Origin {
     /// Kept claims may or may not hold an earlier life.
     #[default]
     Unknown,
+    /// The volumes are copies, and the ensemble on them is yet to get an identity of its own.
+    Copied {
+        /// The original, if a record came along that names it.
+        ensemble: Option<String>,
+    },
     /// Every member is stopped while a Job works on one voter's volume.
     Seeding(Seeding),
     /// That voter holds a history that is yet to be founded.
@@ -97,6 +135,8 @@ pub struct Seeding {
     pub request: String,
     /// The ensemble to recover from; `None` to restore a backup.
     pub recovering: Option<String>,
+    /// The UID of the claim to recover from, as an empty successor would have the same name.
+    pub claim: Option<String>,
 }
 
 impl Seeding {
@@ -115,8 +155,38 @@ pub struct Replacement {
     pub claim: String,
 }
 
+/// The setting aside of one member's data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SetAside {
+    /// The UID of the claim that holds the data.
+    pub claim: String,
+    /// When it was decided, in seconds since 1970. That names the directory that the data goes to.
+    pub since: i64,
+    /// The UID of the member's pod when the Job was seen to have succeeded. That pod may still
+    /// show the exit that the old data caused; damage in any later one is new.
+    pub last_pod: Option<String>,
+}
+
+impl SetAside {
+    /// The name of the Job that does it for member `id`.
+    pub fn job(&self, names: &Names, id: u8) -> String {
+        names.job(part::SET_ASIDE, &format!("{id}/{}/{}", self.claim, self.since))
+    }
+}
+
+/// What the stored Secrets and ConfigMap would have members trust one another by.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PeerTrust {
+    /// The fingerprint of every root in them.
+    pub roots: BTreeSet<String>,
+    /// The members' certificate was issued for another namespace or Ensemble.
+    pub is_foreign: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
+    /// In seconds since 1970.
+    pub now: i64,
     pub record: Option<Record>,
     /// The `minAvailable` of the voters' disruption budget.
     pub budget: Option<u8>,
@@ -127,6 +197,9 @@ pub struct Observed {
     pub answers: BTreeMap<u8, Status>,
     /// The Job of the [`Seeding`] in the record.
     pub seed_job: Option<JobState>,
+    /// The Job of each [`SetAside`] in the record.
+    pub set_aside_jobs: BTreeMap<u8, JobState>,
+    pub peer_trust: PeerTrust,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,8 +1,6 @@
-//! Rebuilding a member on a new volume. Data is discarded only while a quorum holds it elsewhere.
+//! Rebuilding a member on a new volume. A claim goes only while a quorum holds the data elsewhere.
 
-use consort_admin::ProblemKind;
-
-use super::{Plan, Reason, Removal, Replacement, Step, View, addressee, pending};
+use super::{Plan, Reason, Removal, Replacement, Step, View, addressee, pending, set_aside};
 use crate::api::names::{Set, VOTER_IDS};
 
 /// A StatefulSet makes a missing claim when it makes the pod, and not reliably afterwards.
@@ -15,7 +13,13 @@ pub fn reclaim(view: &View) -> Option<Plan> {
 
 pub fn request_replacement(view: &View) -> Option<Plan> {
     let claim_of = |id| view.seen.claims.get(&id).map(|claim| claim.uid.clone());
-    if let Some(Replacement { id, claim }) = replacing(view) {
+    // A sound member is replaced only once the others are up, and that may take another request.
+    let asked = pending(view, |requests| &requests.replace).and_then(|it| addressee(view, it));
+    let is_sound = |id| view.seen.answers.contains_key(&id) && view.defect(id).is_none();
+    let is_urgent =
+        asked.is_some_and(|id| view.want.includes(id) && view.is_down(id) && !is_sound(id));
+    let gives_way = |earlier: &Replacement| is_urgent && is_sound(earlier.id);
+    if let Some(Replacement { id, claim }) = replacing(view).filter(|it| !gives_way(it)) {
         let done = Step::Record(view.amended(|record| record.replacing = None));
         let outcome = match view.want.includes(*id) && can_rebuild(view, *id) {
             _ if claim_of(*id).as_ref() != Some(claim) => "is gone",
@@ -69,17 +73,15 @@ fn rebuild_member(view: &View, id: u8) -> Option<Plan> {
     let answer = view.seen.answers.get(&id);
     let requested = replacing(view).is_some_and(|replacement| replacement.claim == claim.uid);
     if !claim.terminating {
-        let problem = answer.and_then(|answer| answer.problem.as_ref()).map(|it| it.kind);
-        let defect = match problem {
-            Some(ProblemKind::Fenced) => Some("as a forced recovery replaced its history"),
-            _ => view.is_damaged(id).then_some("as it is damaged"),
-        };
-        let why = defect.or(requested.then_some("as requested"))?;
-        let message = format!("Discarding the volume of {} {why}", view.pod(id));
+        if !requested {
+            return set_aside::advance(view, id, &claim.uid);
+        }
+        let message = format!("Discarding the volume of {} as requested", view.pod(id));
+        let is_useless = view.defect(id).is_some();
         let step = Step::DeleteClaim { id, uid: claim.uid.clone() };
-        let step = if defect.is_some() { step } else { view.guard(step) };
+        let step = if is_useless { step } else { view.guard(step) };
         // A useless volume is no loss, and its rebuilding may be what frees a deleted claim.
-        let is_safe = defect.is_some() || view.has_lasting_majority(&view.voters(), Some(id));
+        let is_safe = is_useless || view.has_lasting_majority(&view.voters(), Some(id));
         return is_safe.then(|| Reason::Rebuilding.step(step, message));
     }
     // The claim stays for as long as a pod on some node uses it.

@@ -3,21 +3,27 @@
 
 mod facts;
 mod heal;
+mod home;
 mod origin;
+mod recover;
 mod resize;
 mod roll;
 mod run;
+mod set_aside;
 mod step;
 mod view;
 
 pub use facts::*;
+pub use set_aside::DAMAGE_WINDOW;
 pub use step::{Plan, Reason, Removal, Step};
 pub use view::{View, majority};
 
 /// In order of urgency. A stage that returns a plan, if only to wait, holds up all after it.
 const STAGES: &[fn(&View) -> Option<Plan>] = &[
+    home::arrive,
     keep_record,
-    origin::request_recovery,
+    home::replace_keys,
+    recover::request_recovery,
     origin::seed,
     run::stop,
     run::start,
@@ -27,7 +33,10 @@ const STAGES: &[fn(&View) -> Option<Plan>] = &[
     origin::await_leader,
     back_up,
     heal::request_replacement,
+    set_aside::tidy,
     heal::rebuild,
+    set_aside::await_person,
+    home::end_isolation,
     resize::resize,
     roll::roll,
     await_members,
@@ -35,16 +44,17 @@ const STAGES: &[fn(&View) -> Option<Plan>] = &[
 
 pub fn plan(view: &View) -> Plan {
     let settled = || Reason::Settled.wait("Every member is serving and matches the spec");
-    STAGES.iter().find_map(|stage| stage(view)).unwrap_or_else(settled)
+    let plan = STAGES.iter().find_map(|stage| stage(view)).unwrap_or_else(settled);
+    // Noting the home is no change to the ensemble, so it waits for a pause and shows in no condition.
+    match home::note(view) {
+        Some(step) if plan.step == Step::Nothing => Plan { step, ..plan },
+        _ => plan,
+    }
 }
 
 fn keep_record(view: &View) -> Option<Plan> {
     let want = view.want;
     let next = view.amended(|record| {
-        // Requests that came with the manifest were meant for an earlier Ensemble of this name.
-        if view.seen.record.is_none() {
-            record.handled = want.requests.clone();
-        }
         record.handled.restart = want.requests.restart.clone();
         record.default_image = want.default_image.clone();
     });

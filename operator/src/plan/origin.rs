@@ -1,20 +1,20 @@
 //! How an ensemble comes by its history: founded empty, found on kept claims, restored from a
-//! backup, or recovered from one survivor.
+//! backup, or recovered from one survivor, as a copy is too.
 
 use std::collections::BTreeMap;
 
 use consort_admin::{Founding, Member, Role, Status};
 
 use super::{
-    JobState, Origin, Plan, Reason, Seeding, Step, View, addressee, majority, pending, run,
+    Claim, JobState, Origin, Plan, Reason, Seeding, Step, View, home, majority, recover, run,
 };
 use crate::api::names::{Set, VOTER_IDS, part};
-use crate::api::request;
 use crate::json::sha256;
 
 pub fn found(view: &View) -> Option<Plan> {
     Some(match view.origin() {
         Origin::Unknown => survey(view),
+        Origin::Copied { ensemble } => home::choose_survivor(view, ensemble.as_deref()),
         Origin::Seeded { id } => match view.seen.answers.get(id) {
             None if !view.is_damaged(*id) => await_answers(view, vec![*id]),
             answer => answer.and_then(|answer| found_on_seed(view, answer)).unwrap_or_else(|| {
@@ -55,7 +55,7 @@ fn survey(view: &View) -> Plan {
         return plan;
     }
     if let Some(request) = want.restore.clone() {
-        let seeding = Seeding { id: 1, request, recovering: None };
+        let seeding = Seeding { id: 1, request, recovering: None, claim: None };
         let message = "Every volume is empty: restoring the backup in spec.restore";
         return Reason::Restoring.step(view.move_to(Origin::Seeding(seeding)), message);
     }
@@ -69,7 +69,7 @@ fn survey(view: &View) -> Plan {
 
 /// Without its record the operator looks at every volume anew. After a forced recovery that came to
 /// nothing, the others still hold the old history.
-fn way_out(view: &View) -> String {
+pub fn way_out(view: &View) -> String {
     let record = view.want.names.of(part::RECORD);
     format!(
         "To go on from any history on the other volumes, or else from spec.restore or afresh, delete \
@@ -77,7 +77,7 @@ fn way_out(view: &View) -> String {
     )
 }
 
-fn await_answers(view: &View, silent: Vec<u8>) -> Plan {
+pub fn await_answers(view: &View, silent: Vec<u8>) -> Plan {
     let stuck = silent.iter().any(|&id| view.is_stuck(id));
     let reason = if stuck { Reason::FoundingStalled } else { Reason::Starting };
     reason.wait(format!("Waiting: {}", view.troubles(silent)))
@@ -139,14 +139,9 @@ pub fn await_leader(view: &View) -> Option<Plan> {
     // A change that was cut short can make a lost member indispensable.
     let is_deadlock = !lost.is_empty() && kept.iter().all(|&id| view.is_deadlocked(id));
     if kept.len() < majority(voters.len()) || is_deadlock {
-        let best = answers.range(VOTER_IDS).filter(|(_, answer)| view.is_ours(answer));
-        let rank =
-            |(id, answer): &(&u8, &Status)| (answer.epoch, answer.zxid, !view.is_doomed(**id));
-        let advice = match best.max_by_key(rank) {
-            Some((&id, _)) if view.is_doomed(id) => return Some(view.keep(id)),
-            Some((&id, _)) => {
-                format!("annotate the Ensemble {}={}", request::RECOVER, view.pod(id))
-            }
+        let advice = match recover::furthest_voter(view) {
+            Some(best) if view.is_doomed(best.id) => return Some(view.keep(best.id)),
+            Some(best) => recover::advice(view, best),
             None => "restore a backup into a new Ensemble".into(),
         };
         let lost = Vec::from_iter(lost.into_iter().map(|id| view.pod(id))).join(", ");
@@ -171,63 +166,36 @@ pub fn await_leader(view: &View) -> Option<Plan> {
     }))
 }
 
-/// Takes up or refuses a request at once, so that it cannot lie in wait for a later outage.
-pub fn request_recovery(view: &View) -> Option<Plan> {
-    let request = pending(view, |requests| &requests.recover)?;
-    let verdict = judge_recovery(view, request);
-    let record = view.amended(|record| {
-        record.handled.recover = Some(request.into());
-        if let Ok(seeding) = &verdict {
-            record.origin = Origin::Seeding(seeding.clone());
-            record.replacing = None;
-        }
-    });
-    let (reason, message) = match verdict {
-        Ok(Seeding { id, .. }) => {
-            (Reason::Recovering, format!("Recovering by force from the data of {}", view.pod(id)))
-        }
-        Err(why) => (Reason::RequestRefused, format!("Not recovering from {request:?}: {why}")),
-    };
-    Some(reason.step(Step::Record(record), message))
-}
-
-fn judge_recovery(view: &View, request: &str) -> Result<Seeding, &'static str> {
-    let id = addressee(view, request).filter(|id| VOTER_IDS.contains(id));
-    let id = id.ok_or("that is not the name of a voter's pod")?;
-    let voters = view.voters();
-    let present =
-        voters.iter().filter(|&&id| view.is_seated(id) && !view.is_deadlocked(id)).count();
-    if present >= majority(voters.len()) || voters.iter().any(|&id| !view.is_down(id)) {
-        return Err("the ensemble has a quorum, or may have");
-    }
-    if view.is_doomed(id) {
-        return Err("its claim has been deleted, so stopping it would lose its data");
-    }
-    let answer = view.seen.answers.get(&id).ok_or("that member does not answer")?;
-    let recovering = answer.ensemble.clone().filter(|_| view.is_ours(answer));
-    let recovering = recovering.ok_or("that member holds none of this ensemble's data")?;
-    Ok(Seeding { id, request: request.into(), recovering: Some(recovering) })
-}
-
 /// Runs the Job that restores or recovers one volume, with every member stopped.
 pub fn seed(view: &View) -> Option<Plan> {
     let Origin::Seeding(seeding) = view.origin() else { return None };
+    let is_copy = view.record().isolated;
     let (reason, asked) = match seeding.recovering {
+        Some(_) if is_copy => (Reason::Moving, &view.want.requests.recover),
         Some(_) => (Reason::Recovering, &view.want.requests.recover),
         None => (Reason::Restoring, &view.want.restore),
     };
     let (id, name) = (seeding.id, view.pod(seeding.id));
     let abandon = |why: String| {
-        let before = seeding.recovering.clone().map(|ensemble| Origin::Founded { ensemble });
-        reason.step(view.move_to(before.unwrap_or_default()), why)
+        let before = match seeding.recovering.clone() {
+            Some(ensemble) if is_copy => Origin::Copied { ensemble: Some(ensemble) },
+            Some(ensemble) => Origin::Founded { ensemble },
+            None => Origin::Unknown,
+        };
+        reason.step(view.move_to(before), why)
+    };
+    let is_deleted = |claim: &Claim| {
+        claim.terminating || seeding.claim.as_ref().is_some_and(|uid| *uid != claim.uid)
     };
     Some(match view.seen.seed_job {
         Some(JobState::Running) => reason.wait(format!("A Job is preparing the volume of {name}")),
         Some(JobState::Succeeded) => {
             reason.step(view.move_to(Origin::Seeded { id }), format!("{name} has its data"))
         }
-        _ if asked.as_ref() != Some(&seeding.request) => abandon("The request was changed".into()),
-        _ if view.seen.claims.get(&id).is_none_or(|claim| claim.terminating) => {
+        _ if asked.as_deref().unwrap_or_default() != seeding.request => {
+            abandon("The request was changed".into())
+        }
+        _ if view.seen.claims.get(&id).is_none_or(is_deleted) => {
             abandon(format!("The claim of {name} has been deleted"))
         }
         Some(JobState::Pending) => reason

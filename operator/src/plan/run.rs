@@ -65,6 +65,7 @@ fn voters_to_run(view: &View) -> BTreeSet<u8> {
                 ids.extend(VOTER_IDS.filter(has_claim));
             }
         }
+        Origin::Copied { .. } => ids.extend(VOTER_IDS.filter(has_claim)),
         Origin::Seeding(_) => {}
         Origin::Seeded { id } => ids.extend([id]),
         Origin::Founding { seats, .. } => ids.extend(seats.keys()),

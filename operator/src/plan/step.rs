@@ -2,7 +2,7 @@
 
 use consort_admin::{Founding, MembershipChange};
 
-use super::{Record, Seeding};
+use super::{Record, Seeding, SetAside};
 use crate::api::names::Set;
 
 /// One step, and the words for it in conditions and events.
@@ -42,6 +42,8 @@ pub enum Step {
         uid: String,
     },
     Seed(Seeding),
+    /// Starts the Job that sets this member's data aside.
+    SetAside(u8, SetAside),
     /// Starts a backup for the request, then writes the record.
     BackUp(Box<Record>),
     Found(Founding),
@@ -74,6 +76,7 @@ pub enum Reason {
     Founding,
     Restoring,
     Recovering,
+    Moving,
     Resizing,
     Rolling,
     Rebuilding,
@@ -84,6 +87,7 @@ pub enum Reason {
     NoLeader,
     QuorumLost,
     ClaimDeleted,
+    RebuildHeld,
     RolloutStalled,
     ResizeStalled,
     FoundingStalled,
@@ -105,6 +109,7 @@ impl Reason {
                 | NoLeader
                 | QuorumLost
                 | ClaimDeleted
+                | RebuildHeld
                 | RequestRefused
         )
     }
@@ -118,6 +123,7 @@ impl Reason {
                 | NoLeader
                 | QuorumLost
                 | ClaimDeleted
+                | RebuildHeld
                 | RolloutStalled
                 | ResizeStalled
                 | FoundingStalled

@@ -1,10 +1,13 @@
 //! What follows from the facts: who leads, who is live, and who can be spared.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
-use consort_admin::{Membership, Role, State, Status};
+use consort_admin::{Membership, ProblemKind, Role, State, Status};
 
-use super::{FaultKind, Observed, Origin, Plan, Reason, Record, Removal, Step, Uptime, Wanted};
+use super::{
+    FaultKind, JobState, Observed, Origin, Plan, Reason, Record, Removal, Step, Uptime, Wanted,
+};
 use crate::api::names::VOTER_IDS;
 
 pub struct View<'a> {
@@ -35,18 +38,24 @@ impl<'a> View<'a> {
         view
     }
 
+    /// A blank one, until the record is made.
+    pub(super) fn record(&self) -> &'a Record {
+        static BLANK: LazyLock<Record> = LazyLock::new(Record::default);
+        self.seen.record.as_ref().unwrap_or(&BLANK)
+    }
+
     pub(super) fn origin(&self) -> &'a Origin {
-        self.seen.record.as_ref().map_or(&Origin::Unknown, |record| &record.origin)
+        &self.record().origin
     }
 
     /// Whether the member holds this ensemble's history, as opposed to none or another's.
     pub(super) fn is_ours(&self, answer: &Status) -> bool {
         match self.origin() {
-            Origin::Unknown => answer.ensemble.is_some(),
+            Origin::Unknown | Origin::Copied { ensemble: None } => answer.ensemble.is_some(),
             Origin::Seeding(_) | Origin::Seeded { .. } => false,
-            Origin::Founding { ensemble, .. } | Origin::Founded { ensemble } => {
-                answer.ensemble.as_ref() == Some(ensemble)
-            }
+            Origin::Copied { ensemble: Some(ensemble) }
+            | Origin::Founding { ensemble, .. }
+            | Origin::Founded { ensemble } => answer.ensemble.as_ref() == Some(ensemble),
         }
     }
 
@@ -109,6 +118,27 @@ impl<'a> View<'a> {
             && !self.seen.answers.contains_key(&id)
     }
 
+    /// It runs on a history that a recovery, or the move of a copy, has replaced.
+    pub(super) fn is_superseded(&self, id: u8) -> bool {
+        self.seen.answers.get(&id).is_some_and(|answer| {
+            let is_fenced =
+                answer.problem.as_ref().is_some_and(|it| it.kind == ProblemKind::Fenced);
+            // In isolation no member can be told that it is fenced.
+            let is_left_behind =
+                self.record().isolated && answer.ensemble.is_some() && !self.is_ours(answer);
+            is_fenced || is_left_behind
+        })
+    }
+
+    /// Why the member's data is of no use to the ensemble, if it is not.
+    pub(super) fn defect(&self, id: u8) -> Option<&'static str> {
+        if self.is_superseded(id) {
+            Some("its history has been replaced")
+        } else {
+            self.is_damaged(id).then_some("it is damaged")
+        }
+    }
+
     pub(super) fn is_stuck(&self, id: u8) -> bool {
         let pod = self.seen.pods.get(&id);
         self.is_failing(id) || pod.is_some_and(|pod| pod.long_unready || pod.overdue)
@@ -163,6 +193,10 @@ impl<'a> View<'a> {
     /// Why a member is not live.
     pub fn trouble(&self, id: u8) -> String {
         let Some(pod) = self.seen.pods.get(&id) else { return "has no pod".into() };
+        let is_job_due = self.seen.set_aside_jobs.get(&id) == Some(&JobState::Pending);
+        if let Some(task) = self.record().setting_aside.get(&id).filter(|_| is_job_due) {
+            return format!("waits for Job {} to start", task.job(&self.want.names, id));
+        }
         let Some(answer) = self.seen.answers.get(&id).filter(|_| !pod.terminating) else {
             return match &pod.fault {
                 _ if pod.overdue => "is stuck terminating, so its node may be gone".into(),
@@ -229,7 +263,13 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn amended(&self, amend: impl FnOnce(&mut Record)) -> Box<Record> {
-        let mut record = Box::new(self.seen.record.clone().unwrap_or_default());
+        // Requests that came with the manifest were meant for an earlier Ensemble of this name.
+        let first = || Record {
+            handled: self.want.requests.clone(),
+            home: Some(self.want.home.clone()),
+            ..Record::default()
+        };
+        let mut record = Box::new(self.seen.record.clone().unwrap_or_else(first));
         amend(&mut record);
         record
     }

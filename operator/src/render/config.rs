@@ -80,7 +80,7 @@ impl Blueprint<'_> {
             if tls.client_auth != ClientAuth::None {
                 set("ssl.trustStore.location", &within(path::SERVER_TLS, file::ROOTS));
             }
-            if tls.required {
+            if tls.is_required() {
                 set("clientPortAddress", &"127.0.0.1");
             }
         }

@@ -12,7 +12,7 @@ use crate::api::names::{part, port};
 impl Blueprint<'_> {
     /// Every voter's plain port, or its TLS port if the plain one is closed.
     pub fn connect_string(&self) -> String {
-        let requires_tls = self.spec.tls.as_ref().is_some_and(|tls| tls.required);
+        let requires_tls = self.spec.tls.as_ref().is_some_and(|tls| tls.is_required());
         self.voters_at(if requires_tls { port::SECURE_CLIENT } else { port::CLIENT })
     }
 

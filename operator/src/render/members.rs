@@ -10,7 +10,7 @@ use crate::api::names::{FIRST_OBSERVER, Set, part, port};
 use crate::api::{PodOptions, annotation, label};
 use crate::json::{digest, without_nulls};
 
-const HOST: &str = "kubernetes.io/hostname";
+pub(super) const HOST: &str = "kubernetes.io/hostname";
 
 impl Blueprint<'_> {
     pub fn stateful_set(&self, set: Set, replicas: u8) -> Value {
@@ -61,7 +61,7 @@ impl Blueprint<'_> {
             "image": self.image,
             "restart": self.requests.restart,
             "config": self.spec.config,
-            "tls": tls.map(|tls| json!([tls.secret_name, tls.client_auth, tls.required])),
+            "tls": tls.map(|tls| json!([tls.secret_name, tls.client_auth, tls.is_required()])),
             "auth": self.spec.auth,
             "pod": pod,
             // An empty value of these differs from none, as it replaces a default.
@@ -74,7 +74,7 @@ impl Blueprint<'_> {
         }))
     }
 
-    fn options(&self, set: Set) -> &PodOptions {
+    pub(super) fn options(&self, set: Set) -> &PodOptions {
         let own = self.spec.observers.pod.as_ref().filter(|_| set == Set::Observers);
         own.unwrap_or(&self.spec.pod)
     }
@@ -120,8 +120,15 @@ impl Blueprint<'_> {
         };
         let zoo_cfg = format!("{}/zoo.cfg", path::CONFIG);
         let index = "metadata.labels['apps.kubernetes.io/pod-index']";
-        let mut env =
-            vec![json!({"name": "POD_INDEX", "valueFrom": {"fieldRef": {"fieldPath": index}}})];
+        let from_pod = |name: &str, field: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}});
+        // The home follows the pod, so that it is right in a copy of this template too. It is no
+        // key of zoo.cfg because the released image would refuse one.
+        let home = format!("{}.$(POD_NAMESPACE).svc", self.names.of(part::PEERS));
+        let mut env = vec![
+            from_pod("POD_INDEX", index),
+            from_pod("POD_NAMESPACE", "metadata.namespace"),
+            json!({"name": "CONSORT_HOME", "value": home}),
+        ];
         env.extend(self.command_line_defaults());
         let internal = [("peer", port::PEER), ("admin", port::ADMIN), ("metrics", port::METRICS)];
         let ports = self.client_ports().into_iter().chain(internal);
@@ -147,7 +154,7 @@ impl Blueprint<'_> {
 
     /// Lets `kubectl exec POD -- consort ...` work with no flags.
     fn command_line_defaults(&self) -> impl Iterator<Item = Value> {
-        let tls = self.spec.tls.as_ref().filter(|tls| tls.required);
+        let tls = self.spec.tls.as_ref().filter(|tls| tls.is_required());
         let auth = self
             .spec
             .auth

@@ -15,9 +15,9 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::api::names::{Names, Set, part};
-use crate::api::{Ensemble, EnsembleSpec, label, request};
+use crate::api::{Ensemble, EnsembleSpec, Reclaim, label, request};
 use crate::json::{digest, without_nulls};
-use crate::plan::{Record, Requests, Wanted};
+use crate::plan::{Home, Record, Requests, Wanted};
 
 /// The key of the [`Record`] in its ConfigMap.
 pub const RECORD_KEY: &str = "record.json";
@@ -29,6 +29,8 @@ pub struct Installation {
     pub image: String,
     pub namespace: String,
     pub cluster_domain: String,
+    /// Tells this Kubernetes cluster from others.
+    pub cluster: String,
 }
 
 /// An Ensemble with everything decided that its spec leaves open.
@@ -67,12 +69,19 @@ impl<'a> Blueprint<'a> {
     pub fn wanted(&self) -> Wanted {
         Wanted {
             names: self.names.clone(),
+            home: Home {
+                cluster: self.installation.cluster.clone(),
+                namespace: self.names.namespace.clone(),
+                name: self.names.ensemble.clone(),
+                uid: self.ensemble.uid().unwrap_or_default(),
+            },
             voters: self.spec.replicas,
             observers: self.spec.observers.replicas,
             voter_revision: self.revision(Set::Voter(1)),
             observer_revision: self.revision(Set::Observers),
             default_image: self.spec.image.is_none().then(|| self.image.clone()),
             stopped: self.spec.stopped,
+            may_delete_claims: self.spec.storage.reclaim == Reclaim::Delete,
             can_back_up: self.spec.backup.is_some(),
             restore: self.spec.restore.as_ref().map(|restore| digest(json!(restore))),
             requests: self.requests.clone(),
@@ -87,7 +96,12 @@ impl<'a> Blueprint<'a> {
     pub fn secret(&self, part: &str, files: &BTreeMap<&str, String>) -> Value {
         let data = files.iter().map(|(name, text)| (name, ByteString(text.clone().into())));
         let body = json!({"type": "kubernetes.io/tls", "data": BTreeMap::from_iter(data)});
-        self.object::<Secret>(&self.names.of(part), body)
+        let mut secret = self.object::<Secret>(&self.names.of(part), body);
+        if part::FOR_CLIENTS.contains(&part) {
+            // As with claims, upkeep gives it an owner only if the data goes with the Ensemble.
+            secret["metadata"]["ownerReferences"].take();
+        }
+        without_nulls(secret)
     }
 
     /// A reference that has the garbage collector delete its holder along with the Ensemble.

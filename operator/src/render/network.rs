@@ -17,7 +17,7 @@ impl Blueprint<'_> {
     pub(super) fn client_ports(&self) -> Vec<Port> {
         match &self.spec.tls {
             None => vec![PLAIN],
-            Some(tls) if tls.required => vec![SECURE],
+            Some(tls) if tls.is_required() => vec![SECURE],
             Some(_) => vec![PLAIN, SECURE],
         }
     }

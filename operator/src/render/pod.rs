@@ -31,6 +31,14 @@ pub fn claim(path: &'static str, name: &str) -> Mount {
     (path, json!({"persistentVolumeClaim": {"claimName": name}}))
 }
 
+/// Says as whom a pod runs, and so whose the files on its volumes are.
+pub fn security_context(options: &PodOptions) -> Value {
+    options.security_context.as_ref().map_or_else(
+        || json!({"fsGroup": 65532, "fsGroupChangePolicy": "OnRootMismatch"}),
+        |context| json!(context),
+    )
+}
+
 impl Blueprint<'_> {
     /// A pod with one container, which passes the `restricted` profile.
     pub(super) fn pod_spec(
@@ -72,10 +80,7 @@ impl Blueprint<'_> {
             "tolerations": options.tolerations,
             "priorityClassName": options.priority_class_name,
             "serviceAccountName": options.service_account_name,
-            "securityContext": options.security_context.as_ref().map_or_else(
-                || json!({"fsGroup": 65532, "fsGroupChangePolicy": "OnRootMismatch"}),
-                |context| json!(context),
-            ),
+            "securityContext": security_context(options),
         })
     }
 }

@@ -1,14 +1,16 @@
-//! The Jobs that back up, restore and recover.
+//! The Jobs that back up, restore, recover and set data aside.
 
 use consort_admin::EXIT_DAMAGED_DATA;
+use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use serde_json::{Value, json};
 
 use super::Blueprint;
-use super::pod::{Mount, claim, path, secret};
-use crate::api::names::{file, part, port};
+use super::members::HOST;
+use super::pod::{self, Mount, claim, path, secret};
+use crate::api::names::{Set, file, part, port};
 use crate::api::{Location, label};
-use crate::plan::Seeding;
+use crate::plan::{Seeding, SetAside};
 
 const DAY: u32 = 24 * 60 * 60;
 
@@ -86,6 +88,39 @@ impl Blueprint<'_> {
         task.arg(format!("--data-dir={}", path::DATA));
         task.mounts.push(claim(path::DATA, &self.names.claim(seeding.id)));
         Some(self.object::<Job>(&seeding.job(&self.names), self.job(part::SEED, task)))
+    }
+
+    /// It runs beside the member's pod, as an observer cannot be stopped on its own. The lock on the
+    /// data directory keeps the two apart.
+    pub fn set_aside_job(&self, id: u8, set_aside: &SetAside) -> Value {
+        let since = Timestamp::from_second(set_aside.since).unwrap_or_default();
+        let mut task = Task::default();
+        task.arg("set-aside");
+        task.arg(format!("--data-dir={}", path::DATA));
+        task.arg(format!("--name={}", since.strftime("%Y%m%dT%H%M%SZ")));
+        task.arg("--wait=120");
+        task.mounts.push(claim(path::DATA, &self.names.claim(id)));
+        let mut job = self.job(part::SET_ASIDE, task);
+
+        let member = json!({"statefulset.kubernetes.io/pod-name": self.names.pod(id)});
+        let beside = json!({"labelSelector": {"matchLabels": member}, "topologyKey": HOST});
+        let pod = &mut job["spec"]["template"]["spec"];
+        pod["affinity"] =
+            json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [beside]}});
+        let options = self.options(Set::of(id));
+        pod["nodeSelector"].take();
+        pod["tolerations"] = json!(options.tolerations);
+        pod["securityContext"] = pod::security_context(options);
+        // A Job that is called off must not go on waiting for the lock.
+        pod["terminationGracePeriodSeconds"] = 1.into();
+        let container = &mut pod["containers"][0];
+        // The members' image may be older than the command.
+        container["image"] = json!(self.installation.image);
+        container["imagePullPolicy"] = "IfNotPresent".into();
+        // A second share as large as the member's might not fit on its node.
+        let share = json!({"cpu": "100m", "memory": "128Mi"});
+        container["resources"] = json!({"requests": share, "limits": share});
+        self.object::<Job>(&set_aside.job(&self.names, id), job)
     }
 
     fn backup(&self) -> Option<Value> {

@@ -191,3 +191,16 @@ fn a_client_secret_that_lacks_the_key_store_gains_it_and_keeps_its_key() {
     assert_eq!(keep_up(&mut snapshot, &Answers::new()), 1);
     assert_eq!(client_file(&snapshot, "keystore.pem"), key_store);
 }
+
+#[test]
+fn a_leaked_clients_ca_is_dropped_though_its_secrets_are_deleted_one_by_one() {
+    let mut snapshot = kept_up(json!({"tls": {"clientAuth": "Need"}}));
+    let leaked = stored(&snapshot, "zk-client-tls", "tls.crt").remove(0);
+    for name in ["zk-client-issuer", "zk-server-tls", "zk-client-tls"] {
+        snapshot.objects.secrets.retain(|secret| secret.name_any() != name);
+        assert_ne!(keep_up(&mut snapshot, &Answers::new()), 0);
+    }
+    let roots = stored(&snapshot, "zk-server-tls", "ca.crt");
+    assert!(!accepts(&roots, &leaked, &snapshot));
+    assert!(accepts(&roots, &stored(&snapshot, "zk-client-tls", "tls.crt")[0], &snapshot));
+}

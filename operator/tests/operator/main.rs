@@ -2,8 +2,10 @@
 
 mod certificates;
 mod chart;
+mod client_trust;
 mod fixture;
 mod generated;
+mod homes;
 mod rendering;
 mod status;
 mod upkeep;

@@ -26,7 +26,7 @@ fn status(snapshot: &Snapshot, serving: &[u8]) -> EnsembleStatus {
     let seat = |id: u8| Member {
         id,
         role: Role::Voter,
-        address: String::new(),
+        address: snapshot.names.peer_address(id),
         incarnation: Some(id.to_string()),
     };
     let answer = |&id: &u8| Status {

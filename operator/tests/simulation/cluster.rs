@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use consort_admin::MembershipChange;
 use consort_operator::api::names::{FIRST_OBSERVER, Set, VOTER_IDS};
 use consort_operator::plan::{
-    self, Fault, FaultKind, JobState, Observed, Origin, Removal, Seeding, SetState, Step, Uptime,
-    Wanted,
+    self, Fault, FaultKind, JobState, Observed, Origin, PeerTrust, Removal, Seeding, SetAside,
+    SetState, Step, Uptime, Wanted,
 };
 use fastrand::Rng;
 
@@ -16,6 +16,8 @@ use crate::servers::{Disk, Running, Servers};
 pub const BAD: &str = "bad";
 /// The ticks after which an unready pod has been so for long, and a stopping one is overdue.
 const LONG: u32 = 40;
+/// The seconds in a tick, as far as the record's times go. A storm then lasts about two days.
+const TICK: i64 = 300;
 
 #[derive(Debug, Default)]
 pub struct Pod {
@@ -31,6 +33,10 @@ pub struct Pod {
 pub struct Claim {
     pub state: plan::Claim,
     pub disk: Disk,
+    /// What was set aside on the volume, by the time that names it.
+    pub set_aside: BTreeMap<i64, Disk>,
+    /// It has no room to set anything aside.
+    pub is_full: bool,
 }
 
 #[derive(Debug, Default)]
@@ -41,6 +47,9 @@ pub struct Cluster {
     pub pods: BTreeMap<u8, Pod>,
     pub claims: BTreeMap<u8, Claim>,
     pub job: Option<(Seeding, JobState)>,
+    pub set_aside_jobs: BTreeMap<u8, (SetAside, JobState)>,
+    pub peer_trust: PeerTrust,
+    pub now: i64,
     pub servers: Servers,
     uids: u32,
 }
@@ -51,7 +60,7 @@ fn running<'a>(pods: &BTreeMap<u8, Pod>, claims: &'a mut BTreeMap<u8, Claim>) ->
 }
 
 impl Cluster {
-    fn uid(&mut self) -> String {
+    pub fn uid(&mut self) -> String {
         self.uids += 1;
         self.uids.to_string()
     }
@@ -108,6 +117,9 @@ impl Cluster {
             self.run_pod(id, rng);
         }
         self.run_job(rng);
+        self.run_set_aside_jobs(rng);
+        self.keep_certificates(rng);
+        self.now += TICK;
         self.servers.tick(running(&self.pods, &mut self.claims), rng);
     }
 
@@ -128,6 +140,7 @@ impl Cluster {
             self.claims.entry(id).or_insert_with(|| Claim {
                 state: plan::Claim { uid: uid.clone(), terminating: false },
                 disk: Disk { incarnation: uid.clone(), ..Disk::default() },
+                ..Claim::default()
             });
             let state = plan::Pod { uid, revision, scheduled: true, ..plan::Pod::default() };
             self.pods.insert(id, Pod { state, ..Pod::default() });
@@ -190,6 +203,47 @@ impl Cluster {
         }
     }
 
+    fn run_set_aside_jobs(&mut self, rng: &mut Rng) {
+        let fresh = self.uid();
+        let tasks = self.record.as_ref().map(|record| &record.setting_aside);
+        self.set_aside_jobs.retain(|id, (task, _)| {
+            tasks.and_then(|it| it.get(id)).is_some_and(|it| it.since == task.since)
+        });
+        for (id, (task, state)) in &mut self.set_aside_jobs {
+            let (pod, Some(claim)) = (self.pods.get(id), self.claims.get_mut(id)) else { continue };
+            if rng.bool() || pod.is_some_and(|pod| pod.stranded) {
+                continue;
+            }
+            let is_locked = pod.is_some_and(|pod| pod.running);
+            match state {
+                JobState::Pending if pod.is_some() => *state = JobState::Running,
+                JobState::Running if is_locked => {}
+                JobState::Running if claim.is_full => *state = JobState::Failed,
+                JobState::Running => {
+                    let empty = Disk { incarnation: fresh.clone(), ..Disk::default() };
+                    let disk = &mut claim.disk;
+                    let is_needed = !disk.damaged && disk.ensemble == self.servers.ensemble;
+                    claim.set_aside.entry(task.since).or_insert_with(|| {
+                        assert!(!is_needed, "member {id} lost sound data of the ensemble's");
+                        std::mem::replace(disk, empty)
+                    });
+                    *state = JobState::Succeeded;
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// What upkeep does for certificates, given the record.
+    fn keep_certificates(&mut self, rng: &mut Rng) {
+        let record = self.record.clone().unwrap_or_default();
+        let is_distrusted = !record.foreign_roots.is_disjoint(&self.peer_trust.roots);
+        if self.peer_trust.roots.is_empty() || is_distrusted && rng.u8(..8) == 0 {
+            self.peer_trust = PeerTrust { roots: [self.uid()].into(), is_foreign: false };
+        }
+        self.servers.isolated = record.isolated;
+    }
+
     /// What the API server says now. Members are asked later.
     pub fn objects(&self) -> Observed {
         let pod = |(&id, pod): (&u8, &Pod)| {
@@ -203,6 +257,9 @@ impl Cluster {
             pods: self.pods.iter().map(pod).collect(),
             claims: self.claims.iter().map(|(&id, claim)| (id, claim.state.clone())).collect(),
             seed_job: self.job.as_ref().map(|(_, state)| *state),
+            set_aside_jobs: self.set_aside_jobs.iter().map(|(&id, job)| (id, job.1)).collect(),
+            peer_trust: self.peer_trust.clone(),
+            now: self.now,
             answers: BTreeMap::new(),
         }
     }
@@ -258,6 +315,9 @@ impl Cluster {
             }
             Step::Seed(seeding) => {
                 self.job.get_or_insert((seeding.clone(), JobState::Pending));
+            }
+            Step::SetAside(id, task) => {
+                self.set_aside_jobs.entry(*id).or_insert((task.clone(), JobState::Pending));
             }
             Step::Found(founding) => {
                 for (id, disk) in running(&self.pods, &mut self.claims) {

@@ -5,6 +5,8 @@
 //! prints its story if it fails.
 
 mod cluster;
+mod copies;
+mod scenarios;
 mod servers;
 
 use std::collections::BTreeSet;
@@ -19,6 +21,7 @@ use consort_operator::plan::{
 use fastrand::Rng;
 
 use crate::cluster::{BAD, Cluster};
+use crate::copies::{Copying, Original};
 
 const SEEDS: &str = "0..200";
 const STORMY_PASSES: u32 = 400;
@@ -38,7 +41,7 @@ fn no_step_costs_the_quorum_and_every_run_converges() {
     }
     if seeds == SEEDS {
         let kinds = std::collections::HashSet::<_>::from_iter(taken.iter().map(discriminant));
-        assert_eq!(kinds.len(), 12, "some kind of step is no longer reached");
+        assert_eq!(kinds.len(), 13, "some kind of step is no longer reached");
     }
 }
 
@@ -58,6 +61,8 @@ struct Run {
     faults: u32,
     /// The step of a second operator, which lands after the first one's next.
     overlapping: Option<Intent>,
+    /// What the cluster was last copied from, if anything.
+    original: Option<Original>,
     taken: Vec<Step>,
     story: Vec<String>,
 }
@@ -71,10 +76,11 @@ impl Run {
             observers: rng.u8(..3),
             restore: (rng.u8(..5) == 0).then(|| if rng.bool() { "backup" } else { BAD }.into()),
             can_back_up: true,
+            may_delete_claims: rng.bool(),
             ..Wanted::default()
         };
         let (cluster, taken, story) = Default::default();
-        Self { rng, cluster, want, faults: 0, overlapping: None, taken, story }
+        Self { rng, cluster, want, faults: 0, overlapping: None, original: None, taken, story }
     }
 
     fn play(&mut self) {
@@ -95,7 +101,11 @@ impl Run {
                 return self.check_settled();
             }
             if self.cluster.has_data() && plan.message.contains("delete ConfigMap") {
-                self.cluster.record = None;
+                self.lose_record();
+            }
+            if plan.reason == Reason::RebuildHeld && plan.step == Step::Nothing {
+                let (_, pod) = plan.message.split_once("consort.dev/replace=").unwrap();
+                self.want.requests.replace = Some(self.unique(&format!("{pod}/")));
             }
             if !self.cluster.has_data() && plan.step == Step::Nothing {
                 // Only a person can choose to lose data, and does so from the operator's advice.
@@ -139,7 +149,19 @@ impl Run {
     }
 
     fn take(&mut self, Intent { plan, want, seen, faults }: Intent) {
+        if want.home != self.want.home {
+            // It was planned for the original, and only the copy is followed from here on.
+            return;
+        }
         self.note(&format!("{:?}: {}", plan.reason, plan.message));
+        if let Step::DeleteClaim { uid, .. } = plan.step.clone() {
+            let replacing = seen.record.as_ref().and_then(|record| record.replacing.as_ref());
+            let is_asked = replacing.is_some_and(|replacement| replacement.claim == uid);
+            assert!(is_asked || want.may_delete_claims, "{plan:?} ignored reclaim: Retain");
+        }
+        if faults == self.faults {
+            self.check_step_of_copy(&plan, &want, &seen);
+        }
         let (had_quorum, had_data) = (self.cluster.has_quorum(), self.cluster.has_data());
         let is_fresh = seen.pods.iter().all(|(id, pod)| {
             self.cluster.pods.get(id).is_some_and(|now| {
@@ -155,11 +177,14 @@ impl Run {
         };
         let survivor = survivor.filter(|&id| self.cluster.disk(id).is_some());
         let is_lone = self.cluster.servers.ids(Role::Voter).len() == 1;
+        // Voters that run in isolation make no quorum, however many they are.
+        let had_quorum = had_quorum && (is_lone || !self.cluster.servers.isolated);
         self.cluster.apply(&plan.step, &want, &seen, &mut || self.rng.u8(..5) == 0);
 
         // A fault that comes after the look is no fault of the step's.
         if faults == self.faults {
-            let is_asked = matches!(plan.reason, Reason::Stopping | Reason::Recovering);
+            let is_asked =
+                matches!(plan.reason, Reason::Stopping | Reason::Recovering | Reason::Moving);
             // A late step can land in the midst of a stop that was asked for.
             let is_excused =
                 is_asked || was_stopping || is_lone && matches!(plan.step, Step::Restart { .. });
@@ -258,7 +283,7 @@ impl Run {
         let (pod, claim) = (pods.get_mut(&id).unwrap(), claims.get_mut(&id).unwrap());
         let is_founded =
             matches!(record.as_ref().map(|it| &it.origin), Some(Origin::Founded { .. }));
-        let what = match self.rng.u8(..20) {
+        let what = match self.rng.u8(..22) {
             0 | 1
                 if is_founded
                     || record
@@ -270,6 +295,7 @@ impl Run {
             }
             2 if is_founded => {
                 (claim.disk.damaged, pod.running) = (true, false);
+                claim.is_full = self.rng.u8(..4) == 0;
                 "is damaged"
             }
             3 if is_founded => {
@@ -280,6 +306,14 @@ impl Run {
             5 if is_founded => {
                 claim.state.terminating = true;
                 "has its claim deleted"
+            }
+            20 if is_founded => {
+                let how = Copying::any(&mut self.rng, has_data && !is_recovering);
+                return self.copy(how);
+            }
+            21 if is_founded => {
+                (claim.disk.damaged, pod.running) = (true, false);
+                "is damaged"
             }
             6 | 7 => {
                 pod.running = false;
@@ -305,8 +339,9 @@ impl Run {
     }
 
     fn recreate(&mut self) {
-        let Cluster { pods, record, sets, budget, .. } = &mut self.cluster;
-        (*pods, *record, *sets, *budget) = Default::default();
+        let Cluster { pods, sets, budget, .. } = &mut self.cluster;
+        (*pods, *sets, *budget) = Default::default();
+        self.lose_record();
         self.faults += 1;
         self.note("the Ensemble is deleted and created again");
     }
@@ -338,6 +373,7 @@ impl Run {
         assert!(cluster.sets.keys().eq(&BTreeSet::from_iter(want.ids().map(Set::of))));
         assert_eq!(cluster.budget, (want.voters > 1).then_some(want.voters / 2 + 1));
         assert!(cluster.has_quorum());
+        self.check_settled_copy();
     }
 
     fn unique(&mut self, prefix: &str) -> String {

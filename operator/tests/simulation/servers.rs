@@ -37,6 +37,8 @@ pub struct Servers {
     pub recoveries: BTreeMap<String, BTreeSet<String>>,
     /// The ensembles whose replacement has been founded.
     fenced: BTreeSet<String>,
+    /// Their certificate lets no member link with another.
+    pub isolated: bool,
 }
 
 fn is_quorum(membership: &Membership, holds: &impl Fn(u8, &str) -> bool) -> bool {
@@ -58,6 +60,10 @@ impl Servers {
     }
 
     pub fn tick(&mut self, mut running: Running, rng: &mut Rng) {
+        if self.isolated {
+            let voters = self.ids(Role::Voter);
+            running.retain(|id, _| voters == [*id]);
+        }
         self.synced.retain(|id| running.contains_key(id));
         let ensemble = self.ensemble.clone();
         let seated = |id, seat: &str| running.get(&id).filter(|disk| disk.incarnation == seat);
@@ -202,12 +208,14 @@ impl Servers {
             },
             serving,
             epoch: disk.epoch,
-            zxid: disk.zxid,
+            // What it has applied says little of a log whose end it does not know to be committed.
+            zxid: disk.zxid / 8 * 8,
+            logged_zxid: Some(disk.zxid),
             incarnation: disk.incarnation.clone(),
             ensemble: disk.ensemble.clone(),
             membership: if leads { Some(self.committed.clone()) } else { disk.membership.clone() },
             followers: followers.map(|&id| Follower { id, synced: true, lag: 0 }).collect(),
-            problem: (is_fenced && self.leader.is_some())
+            problem: (is_fenced && self.leader.is_some() && !self.isolated)
                 .then(|| Problem { kind: ProblemKind::Fenced, message: String::new() }),
             ..Status::default()
         }

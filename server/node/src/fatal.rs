@@ -36,7 +36,7 @@ pub enum Fatal {
 
     #[error(
         "this member's data differs from the other members' at zxid {0}, so it has stopped serving. If \
-         the other members have a quorum, empty its data and log directories and start it again"
+         the other members have a quorum, run `consort set-aside` on its directories and start it again"
     )]
     Diverged(Zxid),
 
