@@ -41,6 +41,8 @@ pub struct Status {
     pub trusted_roots: Vec<String>,
     /// Why it cannot take part, when the cause needs a person or the operator to act.
     pub problem: Option<Problem>,
+    /// Why it has no leader and how to go on, when no election can give it one.
+    pub waiting: Option<String>,
     /// `None` from a release that does not limit its tree.
     pub tree_memory: Option<TreeMemory>,
     /// `None` from release 0.1.0, which knows version 1 alone.

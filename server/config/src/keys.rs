@@ -106,8 +106,11 @@ fn storage(r: &mut Reader, mode: Mode) -> Storage {
     let data_dir = data_dir.unwrap_or_default();
     let log_dir = r.get("dataLogDir", value::path).unwrap_or_else(|| data_dir.clone());
     r.show("dataLogDir", log_dir.display());
-    let autocreate = r.flag("db.autocreate", true) && mode != Mode::Managed;
-    r.show("db.autocreate", autocreate);
+    let mut autocreate = r.get("db.autocreate", value::boolean);
+    if mode == Mode::Managed {
+        autocreate = Some(false);
+        r.show("db.autocreate", false);
+    }
     let mut create_directories = r.flag("datadir.autocreate", true);
     if mode == Mode::Managed && !create_directories {
         r.ignore("datadir.autocreate", "the operator mounts the volumes, and new ones are empty");

@@ -54,8 +54,9 @@ pub struct Storage {
     pub data_dir: PathBuf,
     /// `dataLogDir`, or else the data directory.
     pub log_dir: PathBuf,
-    /// Blank members may found an ensemble by themselves. Never so when managed.
-    pub autocreate: bool,
+    /// `db.autocreate`: a majority of blank members may found an ensemble, or else none may, as is
+    /// so when managed. If the key is not given, it takes every voter.
+    pub autocreate: Option<bool>,
     /// `datadir.autocreate`: the member may start on directories that nobody has prepared.
     pub create_directories: bool,
     /// Take a snapshot at least every so many transactions.

@@ -88,6 +88,7 @@ impl Handle {
             trusted_roots: tls.map(Tls::trusted_roots).unwrap_or_default(),
             tree_memory: Some(service.tree_memory()),
             problem: view.problem.map(explain),
+            waiting: view.waiting,
             ensemble_version: Some(admin::EnsembleVersion {
                 in_force: view.membership.map_or(Version::OLDEST, |held| held.ensemble_version).0,
                 supported: self.0.newest_version.0,

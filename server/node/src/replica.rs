@@ -111,14 +111,18 @@ impl Replica {
         audience: &mut impl Audience,
     ) -> Result<(), Fatal> {
         let next = entry.first_zxid();
+        assert!(entry.zxid > self.zxid, "{} is applied after {}", entry.zxid, self.zxid);
         let mut cursor =
             Cursor { replica: self, audience, time_ms: entry.time_ms, next, ours: false };
         match &entry.body {
             Body::Membership(membership) => cursor.membership(membership),
             Body::Data(submissions) => {
                 for submission in submissions {
+                    let end = cursor.next.0.saturating_add(submission.count.into());
                     cursor.ours = cursor.audience.stream() == Some(submission.stream);
                     let applied = cursor.payload(&submission.payload);
+                    // Any other number of transactions would give some of them another's zxid.
+                    let applied = applied.filter(|()| cursor.next.0 == end);
                     applied.ok_or(Fatal::UnreadableTransaction(cursor.next))?;
                 }
             }

@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use crate::founding::absent_voters_allow;
 use crate::local::Local;
 use crate::{Incarnation, Keenness, MemberId, Membership, Notice, Role, Stance, Zxid};
 
@@ -155,11 +156,8 @@ impl Election {
             notice.bound && !local.is_foreign(notice) && scales.of(notice) > scales.own()
         });
         let since = *self.founders_since.insert(founders_since.unwrap_or(local.now.uptime));
-        let all_spoke = electorate
-            .seats()
-            .all(|(id, _)| id == local.settings.id || local.peers.notice(id).is_some());
-        let waited = local.now.uptime >= since + local.settings.silence;
-        (!history_in_reach && (all_spoke || waited)).then_some(electorate)
+        let waited = local.now.uptime.saturating_sub(since);
+        (!history_in_reach && absent_voters_allow(local, &electorate, waited)).then_some(electorate)
     }
 }
 
@@ -173,7 +171,7 @@ fn has_quorum_with(local: &Local, voters: &Membership, test: impl Fn(&Notice) ->
 
 /// The planned founders, with each vacant seat given to the member of that id if it is in reach.
 fn seat_founders(local: &Local) -> Option<Membership> {
-    let mut founders = local.founders.clone()?;
+    let mut founders = local.founding.as_ref()?.founders.clone();
     founders.identity = local.identity().unwrap_or(founders.identity);
     for (&id, member) in founders.members.iter_mut().filter(|(_, m)| m.role == Role::Voter) {
         let present = if id == local.settings.id {

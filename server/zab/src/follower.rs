@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::local::{Local, Ticket};
-use crate::{Change, DiskOp, Event, MemberId, Message, Order, Refusal, Report, Stance, Zxid};
+use crate::{Body, Change, DiskOp, Event, MemberId, Message, Order, Refusal, Report, Stance, Zxid};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Follower {
@@ -112,6 +112,14 @@ impl Follower {
             (Order::Propose { previous, entry }, Stage::Matched) => {
                 if previous != local.log.last() || entry.first_zxid() <= previous {
                     return Err("its proposal does not continue this member's log");
+                }
+                if entry.zxid.epoch() > self.epoch {
+                    return Err("it proposed in a later epoch than its own");
+                }
+                if let Body::Membership(membership) = &entry.body
+                    && membership.ensemble_version > local.settings.newest_version
+                {
+                    return Err("it proposed an ensemble version that this member lacks");
                 }
                 local.append(entry);
             }

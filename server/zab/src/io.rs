@@ -62,6 +62,9 @@ pub enum Input {
     /// supports. Nothing from an older link may follow.
     LinkUp(MemberId, Version),
     LinkDown(MemberId),
+    /// The peer's port takes connections and does not answer them, as it does while the peer loads
+    /// its data. The driver repeats this for as long as it lasts.
+    Loading(MemberId),
     Message(MemberId, Message),
     /// Part of a long message has arrived, so the peer is not silent.
     Heard(MemberId),

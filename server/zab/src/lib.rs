@@ -26,6 +26,7 @@
 mod election;
 mod entry;
 mod follower;
+mod founding;
 mod io;
 mod leader;
 mod local;
@@ -41,6 +42,7 @@ mod version;
 mod zxid;
 
 pub use entry::{Body, Entry, Submission};
+pub use founding::{FoundingQuorum, Waiting};
 pub use io::{
     Checkpoint, DiskOp, DiskReply, Effect, Event, FollowerStatus, Input, Now, Problem, Promise,
     Recovered, SnapshotChunk, Standing, State,

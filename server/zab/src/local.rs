@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::founding::FoundingPlan;
 use crate::log::{Log, Window};
 use crate::outbox::Outbox;
 use crate::peers::Peers;
@@ -38,7 +39,7 @@ pub(crate) struct Local {
     /// A snapshot is being installed, so nobody knows yet where the log ends.
     pub installing: bool,
     /// Whom to found an ensemble with, should this member come to.
-    pub founders: Option<Membership>,
+    pub founding: Option<FoundingPlan>,
     pub retiring: bool,
     pub chosen: bool,
     pub shy_until: Duration,
@@ -80,7 +81,7 @@ impl Local {
             unapplied: Window::default(),
             resets: 0,
             installing: false,
-            founders: None,
+            founding: None,
             retiring: false,
             chosen: false,
             shy_until: Duration::ZERO,
@@ -116,6 +117,7 @@ impl Local {
     pub fn disk_done(&mut self, count: usize) {
         let disk = &mut self.disk;
         disk.done += count as u64;
+        assert!(disk.done <= disk.issued, "the disk reports more operations than it was given");
         disk.moved_at = self.now.uptime;
         while let Some((_, zxid)) = disk.appends.pop_front_if(|(ticket, _)| *ticket <= disk.done) {
             self.durable = zxid;
@@ -139,6 +141,8 @@ impl Local {
     }
 
     pub fn accept_epoch(&mut self, epoch: u32) -> Ticket {
+        let promised = self.promise.accepted_epoch;
+        assert!(epoch >= promised, "epoch {epoch} breaks the promise of epoch {promised}");
         self.promise.accepted_epoch = epoch;
         self.ask_disk(DiskOp::Save(self.promise))
     }
@@ -151,6 +155,7 @@ impl Local {
 
     pub fn truncate(&mut self, after: Zxid) {
         tracing::info!("dropping uncommitted proposals from {} back to {after}", self.log.last());
+        assert!(after >= self.commit, "a truncation to {after} would drop {}", self.commit);
         self.log.truncate(after);
         // A flush that is under way must not vouch for entries that are now gone.
         self.disk.appends.retain(|(_, zxid)| *zxid <= after);
@@ -159,6 +164,7 @@ impl Local {
     }
 
     pub fn installed(&mut self, zxid: Zxid, membership: Arc<Membership>) {
+        assert!(zxid >= self.commit, "the snapshot at {zxid} is behind the commit {}", self.commit);
         self.log = Log::new(zxid, Vec::new(), zxid, Some(membership));
         self.disk.appends.clear();
         (self.durable, self.commit) = (zxid, zxid);
@@ -169,6 +175,9 @@ impl Local {
 
     /// Hands the state machine whatever is both committed and on this disk.
     pub fn deliver(&mut self) {
+        let (last, commit, durable) = (self.log.last(), self.commit, self.durable);
+        assert!(commit <= last, "{commit} is committed, but the log ends at {last}");
+        assert!(durable <= last, "{durable} is on disk, but the log ends at {last}");
         while let Some(entry) = self.log.deliver(self.commit.min(self.durable)) {
             self.outbox.delivered(&entry);
             self.unapplied.add(&entry);

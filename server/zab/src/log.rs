@@ -80,6 +80,7 @@ impl Log {
     }
 
     pub fn append(&mut self, entry: Arc<Entry>) {
+        assert!(entry.zxid > self.last(), "{} does not follow {}", entry.zxid, self.last());
         self.end_at(entry.zxid);
         if let Body::Membership(membership) = &entry.body {
             self.later_memberships.push_back((entry.zxid, membership.clone()));
@@ -95,6 +96,7 @@ impl Log {
     }
 
     pub fn truncate(&mut self, after: Zxid) {
+        assert!(self.can_end_at(after), "the log cannot be cut back to {after}");
         while let Some(entry) = self.entries.pop_back_if(|entry| entry.zxid > after) {
             self.bytes -= entry.size();
         }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use crate::election::{Election, leader_to_follow};
 use crate::follower::Follower;
+use crate::founding::{self, FoundingPlan};
 use crate::leader::Leader;
 use crate::local::Local;
 use crate::{
-    DiskOp, DiskReply, Effect, Event, FollowerStatus, HeldBackBy, Input, Keenness, MemberId,
-    Membership, Message, Notice, Now, Problem, Recovered, Refusal, Report, Role, Settings, Stance,
-    Standing, State, Version, Zxid,
+    DiskOp, DiskReply, Effect, Event, FollowerStatus, FoundingQuorum, HeldBackBy, Input, Keenness,
+    MemberId, Membership, Message, Notice, Now, Problem, Recovered, Refusal, Report, Role,
+    Settings, Stance, Standing, State, Version, Waiting, Zxid,
 };
 
 /// See the [crate documentation](crate) for how to drive it.
@@ -45,8 +46,8 @@ impl Zab {
     /// Lets this member found an ensemble, if it belongs to none. A voter without an incarnation
     /// stands for whichever directory turns up under that id. A restored history keeps its own
     /// identity.
-    pub fn allow_founding(&mut self, founders: Membership) {
-        self.local.founders = Some(founders);
+    pub fn allow_founding(&mut self, founders: Membership, quorum: FoundingQuorum) {
+        self.local.founding = Some(FoundingPlan { founders, quorum });
     }
 
     /// Like [`Self::allow_founding`], for a founding that must name this very directory and history.
@@ -60,7 +61,8 @@ impl Zab {
         if !all_named || !founders.keeps_vote(settings.id, settings.incarnation) {
             return Err(Refusal::NotAFounder);
         }
-        self.allow_founding(founders);
+        // Whoever named every directory has heard from them all.
+        self.allow_founding(founders, FoundingQuorum::Majority);
         Ok(())
     }
 
@@ -87,6 +89,10 @@ impl Zab {
                 self.published = None;
             }
             Input::LinkDown(peer) => self.link_down(peer),
+            Input::Loading(peer) => {
+                // Long enough to last until the driver's next try has gone unanswered too.
+                local.peers.expect_loading(peer, now.uptime + 2 * local.settings.patience);
+            }
             Input::Message(from, message) => self.receive(from, message),
             Input::Heard(from) => _ = local.peers.heard(from, now.uptime),
             Input::Disk(reply) => self.disk_replied(reply),
@@ -96,6 +102,11 @@ impl Zab {
                 }
             }
             Input::Applied(checkpoint) => {
+                let (applied, delivered) = (checkpoint.zxid, local.log.delivered());
+                assert!(
+                    applied <= delivered,
+                    "{applied} is applied, but only {delivered} delivered"
+                );
                 local.applied = checkpoint;
                 local.unapplied.release_through(checkpoint.zxid);
             }
@@ -182,6 +193,11 @@ impl Zab {
         let (peer, notice) = notices.find(|(_, notice)| self.local.is_foreign(notice))?;
         let ensemble = notice.identity?.ensemble;
         matches!(self.mode, Mode::Looking(_)).then_some(Problem::Foreign { peer, ensemble })
+    }
+
+    /// Why this member has no leader, unless an election may yet give it one.
+    pub fn waiting(&self) -> Option<Waiting> {
+        founding::waiting(&self.local).filter(|_| matches!(self.mode, Mode::Looking(_)))
     }
 
     /// What this member would tell its peers now.

@@ -10,6 +10,8 @@ pub(crate) struct Peers {
     links: BTreeMap<MemberId, Link>,
     /// Outlives links, to notice a peer that comes back with less than it had.
     memories: BTreeMap<MemberId, Memory>,
+    /// Until when each unlinked peer is taken to be loading its data.
+    loading: BTreeMap<MemberId, Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,12 +37,21 @@ impl Peers {
         self.links.remove(&id);
     }
 
+    pub fn expect_loading(&mut self, id: MemberId, until: Duration) {
+        self.loading.insert(id, until);
+    }
+
+    pub fn is_loading(&self, id: MemberId, now: Duration) -> bool {
+        self.loading.get(&id).is_some_and(|&until| now < until)
+    }
+
     /// Records a sign of life; false if the link is down.
     pub fn heard(&mut self, id: MemberId, now: Duration) -> bool {
         self.links.get_mut(&id).map(|link| link.heard_at = now).is_some()
     }
 
     pub fn noticed(&mut self, id: MemberId, notice: Notice) {
+        self.loading.remove(&id);
         let blank =
             Memory { incarnation: notice.incarnation, delivered: Zxid::ZERO, rolled_back: false };
         let memory = self.memories.entry(id).or_insert(blank.clone());

@@ -3,6 +3,8 @@
 mod access;
 mod admin;
 mod chart;
+mod distance;
+mod founding;
 #[allow(dead_code, reason = "the command line's tests use the rest")]
 #[path = "../cli/harness.rs"]
 mod harness;

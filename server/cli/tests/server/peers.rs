@@ -15,6 +15,7 @@ fn status(servers: &Ensemble, id: u8) -> Value {
 
 /// Starts members 1 and 2, which are a quorum.
 fn start_two(servers: &mut Ensemble) {
+    servers.members().iter().for_each(|member| member.configure("db.autocreate=true"));
     servers[1].start();
     servers[2].start();
     servers.await_serving();

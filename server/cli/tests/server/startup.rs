@@ -97,7 +97,7 @@ fn a_data_directory_serves_one_process_and_one_member() {
 
 #[test]
 fn a_member_without_a_quorum_is_healthy_but_not_ready() {
-    let mut servers = server().voters(3).build();
+    let mut servers = server().voters(3).config("db.autocreate=true").build();
     servers[1].start();
     let get = |member: &Member, path| http(&member.ports.http, "GET", path).map(|(code, _)| code);
     wait_for("the member to load", || get(&servers[1], "/status").filter(|&code| code == 200));

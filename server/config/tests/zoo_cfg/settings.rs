@@ -41,7 +41,7 @@ fn a_managed_member_neither_founds_nor_takes_reconfig() {
         "{PEER_TLS}\nconsort.managed=true\nconsort.peerPort=2888\nconsort.adminPort=2889\n\
          reconfigEnabled=true\ndb.autocreate=true"
     ));
-    assert!(!config.peers.reconfig && !config.storage.autocreate);
+    assert!(!config.peers.reconfig && config.storage.autocreate == Some(false));
     assert_eq!(config.admin, Some(Listen::new(None, 2889)));
 }
 

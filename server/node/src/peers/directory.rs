@@ -1,6 +1,6 @@
 //! Which members to link with, and where they are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +23,7 @@ pub(super) struct Directory {
     introduced: BTreeMap<MemberId, (Address, Instant)>,
     /// Where peers were last seen, which may be newer than what DNS says.
     hints: BTreeMap<MemberId, SocketAddr>,
+    linked: BTreeSet<MemberId>,
 }
 
 impl Directory {
@@ -34,6 +35,7 @@ impl Directory {
             memberships: [None, None],
             introduced: BTreeMap::new(),
             hints: BTreeMap::new(),
+            linked: BTreeSet::new(),
         }
     }
 
@@ -49,6 +51,19 @@ impl Directory {
     pub fn ensemble_version(&self) -> Version {
         let latest = self.memberships.iter().flatten().next_back();
         latest.map_or(Version::OLDEST, |membership| membership.ensemble_version)
+    }
+
+    /// Lets the tasks that dial know whether there is a link to this peer already.
+    pub fn set_linked(&mut self, id: MemberId, is_linked: bool) {
+        if is_linked {
+            self.linked.insert(id);
+        } else {
+            self.linked.remove(&id);
+        }
+    }
+
+    pub fn is_linked(&self, id: MemberId) -> bool {
+        self.linked.contains(&id)
     }
 
     pub fn introduce(&mut self, id: MemberId, address: Address) {

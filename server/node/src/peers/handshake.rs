@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ use crate::Shared;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
+/// A peer that takes a connection and says nothing for this long is presumably loading its data.
+const LOADING_AFTER: Duration = Duration::from_millis(250);
 const MAX_COMPLAINTS: usize = 256;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -74,8 +77,9 @@ impl Greeter {
         }
     }
 
-    /// Tries every address of `peer` at once, resolving names afresh.
-    pub async fn dial(&self, peer: MemberId) -> Option<Greeted> {
+    /// Tries every address of `peer` at once, resolving names afresh. Calls `is_loading` if one of
+    /// them takes the connection and leaves it unanswered.
+    pub async fn dial(&self, peer: MemberId, is_loading: &(dyn Fn() + Sync)) -> Option<Greeted> {
         let (names, hint) = {
             let directory = self.directory.lock();
             (directory.addresses(peer), directory.hints().get(&peer).copied())
@@ -91,7 +95,7 @@ impl Greeter {
             async move {
                 for address in resolve(&name).await {
                     let is_new = dialled.lock().insert(address);
-                    if is_new && let Some(greeted) = self.dial_at(peer, address).await {
+                    if is_new && let Some(greeted) = self.dial_at(peer, address, is_loading).await {
                         return Ok(greeted);
                     }
                 }
@@ -99,15 +103,25 @@ impl Greeter {
             }
             .boxed()
         });
-        let by_hint = async { self.dial_at(peer, hint.ok_or(())?).await.ok_or(()) }.boxed();
+        let by_hint =
+            async { self.dial_at(peer, hint.ok_or(())?, is_loading).await.ok_or(()) }.boxed();
         let attempts = select_ok(by_name.chain([by_hint]));
         Some(timeout(HANDSHAKE_LIMIT, attempts).await.ok()?.ok()?.0)
     }
 
-    async fn dial_at(&self, peer: MemberId, at: SocketAddr) -> Option<Greeted> {
+    async fn dial_at(
+        &self,
+        peer: MemberId,
+        at: SocketAddr,
+        is_loading: &(dyn Fn() + Sync),
+    ) -> Option<Greeted> {
         let stream = timeout(CONNECT_LIMIT, self.connect(at)).await.ok()?.ok()?;
         let greeting = async {
             let (mut stream, certificate) = self.secure(stream, true).await?;
+            // Up to here the peer knows nothing of this dial, so dropping it costs neither side.
+            if self.directory.lock().is_linked(peer) {
+                return Err(io::ErrorKind::AlreadyExists.into());
+            }
             self.say_hello(&mut stream, peer).await?;
             let hello = self.hear_hello(&mut stream).await?;
             let from = hello.greeting.from;
@@ -118,7 +132,15 @@ impl Greeter {
             self.check_versions(&hello)?;
             Ok(self.admit(hello, at.ip(), self.me, stream))
         };
-        self.unless_refused(at.ip(), greeting.await)
+        let mut greeting = pin!(greeting);
+        let outcome = match timeout(LOADING_AFTER, &mut greeting).await {
+            Ok(outcome) => outcome,
+            Err(_) => {
+                is_loading();
+                greeting.await
+            }
+        };
+        self.unless_refused(at.ip(), outcome)
     }
 
     async fn connect(&self, to: SocketAddr) -> io::Result<TcpStream> {

@@ -1,6 +1,8 @@
 //! One TCP link to each other member, over the quorum port.
 //!
-//! Either side dials, so a member that has moved need not wait for others' DNS to catch up.
+//! Either side dials, so a member that has moved need not wait for others' DNS to catch up. When two
+//! dials cross, both sides keep the link that the higher id dialled. So a dial that has said hello
+//! is always seen through: the peer may have kept it, and dropped its own.
 
 mod directory;
 mod handshake;
@@ -46,6 +48,7 @@ pub(crate) enum Frame {
 /// What the tasks that dial and answer report.
 enum News {
     Greeted(Greeted),
+    Loading(MemberId),
     DialFailed(MemberId),
 }
 
@@ -102,6 +105,7 @@ impl Peers {
 
     pub fn disconnect(&mut self, peer: MemberId) {
         self.links.remove(&peer);
+        self.directory.lock().set_linked(peer, false);
     }
 
     pub fn hint(&mut self, addresses: BTreeMap<MemberId, SocketAddr>) {
@@ -126,7 +130,7 @@ impl Peers {
         directory.update(memberships);
         let wanted: Vec<_> = directory.wanted().filter(|id| !self.links.contains_key(id)).collect();
         drop(directory);
-        self.dials.retain(|id, _| wanted.contains(id));
+        self.dials.retain(|id, dial| wanted.contains(id) || dial.attempt.is_some());
         let now = Instant::now();
         for id in wanted {
             let fresh = || Dial { attempt: None, due: now, pause: FIRST_REDIAL };
@@ -134,7 +138,8 @@ impl Peers {
             if dial.attempt.is_none() && dial.due <= now {
                 let (greeter, news) = (self.greeter.clone(), self.news.clone());
                 dial.attempt = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                    let greeted = greeter.dial(id).await;
+                    let is_loading = || _ = news.send(News::Loading(id));
+                    let greeted = greeter.dial(id, &is_loading).await;
                     news.send(greeted.map_or(News::DialFailed(id), News::Greeted)).ok();
                 })));
             }
@@ -146,6 +151,7 @@ impl Peers {
         while let Poll::Ready(Some(news)) = self.inbox.poll_recv(cx) {
             match news {
                 News::Greeted(greeted) => inputs.extend(self.link_up(greeted)),
+                News::Loading(id) => inputs.push(Input::Loading(id)),
                 News::DialFailed(id) => self.put_off_dial(id),
             }
         }
@@ -162,6 +168,7 @@ impl Peers {
             if let Err(error) = &outcome {
                 tracing::info!("the link to member {peer} has closed: {error}");
                 inputs.push(Input::LinkDown(peer));
+                self.directory.lock().set_linked(peer, false);
             }
             outcome.is_ok()
         });
@@ -181,13 +188,13 @@ impl Peers {
         {
             dial.attempt = None;
         }
-        // When two dials cross, both sides must keep the same one.
         let outranked = |old: &Link| old.boot == greeted.boot && old.dialler > greeted.dialler;
         if self.links.get(&peer).is_some_and(outranked) {
             return None;
         }
         tracing::debug!("linked with member {peer}");
         self.links.insert(peer, Link::new(greeted));
+        self.directory.lock().set_linked(peer, true);
         Some(Input::LinkUp(peer, newest_version))
     }
 }

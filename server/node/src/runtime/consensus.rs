@@ -20,6 +20,7 @@ use tokio::task::unconstrained;
 use tokio::time::MissedTickBehavior;
 
 use super::apply::Work;
+use super::waiting::{self, WaitingLog};
 use crate::Shared;
 use crate::disk::Done;
 use crate::peers::Peers;
@@ -50,6 +51,8 @@ pub(crate) struct View {
     pub version_held_back_by: Vec<HeldBackBy>,
     pub peers: Vec<MemberId>,
     pub problem: Option<Problem>,
+    /// Why it has no leader, in words for a person.
+    pub waiting: Option<String>,
     pub log_needed_after: Option<Zxid>,
     pub refreshed: Option<Instant>,
 }
@@ -71,6 +74,7 @@ struct Driver<'a> {
     changes_asked: u64,
     /// When each entry that is not yet delivered was logged.
     logged: VecDeque<(Zxid, Duration)>,
+    waiting_log: WaitingLog,
 }
 
 /// Runs until [`Command::Stop`].
@@ -84,9 +88,17 @@ pub(super) async fn run(
     let mut peers = Peers::new(shared, listener);
     // Before any peer is answered, which is told the version of this member's log.
     peers.tend([zab.committed_membership(), zab.membership()]);
-    let (installed, changes, logged) = Default::default();
-    let mut driver =
-        Driver { shared, zab, peers, channels, installed, changes, changes_asked: 0, logged };
+    let mut driver = Driver {
+        shared,
+        zab,
+        peers,
+        channels,
+        installed: VecDeque::new(),
+        changes: BTreeMap::new(),
+        changes_asked: 0,
+        logged: VecDeque::new(),
+        waiting_log: WaitingLog::default(),
+    };
     let mut ticks = tokio::time::interval(tick);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut inputs = Vec::new();
@@ -173,13 +185,18 @@ impl Driver<'_> {
     }
 
     fn work_for(&mut self, event: Event, now: Duration) -> Option<Work> {
+        // An entry that was logged before this process began has no time to measure.
         if let Event::Deliver(entry) = &event
             && let Some((_, at)) = self.logged.pop_front_if(|(zxid, _)| *zxid == entry.zxid)
         {
             self.shared.gauges.lock().commits.record(now.saturating_sub(at), 1);
         }
         Some(match event {
-            Event::Reset => Work::Reset(Box::new(self.installed.pop_front()?)),
+            Event::Reset => {
+                let replica = self.installed.pop_front().expect("a reset follows an install");
+                Work::Reset(Box::new(replica))
+            }
+            // Whoever asked for a change may have stopped waiting for the answer.
             Event::Reconfigured { id, outcome } => Work::Answer(self.changes.remove(&id)?, outcome),
             event => Work::Event(event),
         })
@@ -197,9 +214,11 @@ impl Driver<'_> {
             version_held_back_by: zab.version_held_back_by(),
             peers: self.peers.linked(),
             problem: zab.problem(),
+            waiting: zab.waiting().and_then(|why| waiting::explain(why, self.shared.config.mode)),
             log_needed_after: zab.log_needed_after(),
             refreshed: Some(Instant::now()),
         };
+        self.waiting_log.observe(view.waiting.as_deref(), self.shared.service.now().uptime);
         let (standing, problem) = (view.standing, view.problem);
         let old = std::mem::replace(&mut *self.shared.view.lock(), view);
         if let Some(problem) = problem.filter(|_| old.problem.is_none()) {

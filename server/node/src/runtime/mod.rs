@@ -4,8 +4,10 @@ mod apply;
 mod client;
 pub(crate) mod consensus;
 mod disk;
+mod founding;
 mod ports;
 mod quotas;
+mod waiting;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -59,13 +61,12 @@ impl Member {
     pub async fn start(mut config: Config) -> Result<Self, Fatal> {
         config.memory.limit.get_or_insert_with(memory::detect_limit);
         let security = Security::load(&config)?;
+        // Before the data is loaded, so that blank peers can tell that this member is on its way.
+        let peer_port = open_peer_port(&config)?;
         let loading = tokio::task::spawn_blocking(move || load(&config).map(|data| (config, data)));
         let (config, opened) = loading.await.map_err(std::io::Error::other)??;
         let Opened { disk, incarnation, replica, recovered } = opened;
         let ports = Ports::open(&config)?;
-        let peer_key = format!("server.{}", config.id);
-        let peer_port = config.peers.listen.as_ref().map(|at| net::listen(&peer_key, at, None));
-        let peer_port = peer_port.transpose()?;
 
         let allowed_version = config.max_ensemble_version.map_or(Version::NEWEST, Version);
         let shares = Shares::of(&config);
@@ -83,8 +84,8 @@ impl Member {
         if let Some(membership) = zab.membership() {
             check_against_file(&config, membership)?;
         }
-        if config.mode != Mode::Managed && (config.storage.autocreate || is_seed) {
-            zab.allow_founding(roster::founders(&config));
+        if let Some(quorum) = founding::quorum(&config, is_seed)? {
+            zab.allow_founding(roster::founders(&config), quorum);
         }
 
         let (commands, command_inbox) = unbounded_channel();
@@ -176,6 +177,14 @@ async fn wait_until(limit: Duration, holds: impl Fn() -> bool) {
     while !holds() && Instant::now() < deadline {
         sleep(STOP_CHECK).await;
     }
+}
+
+/// `None` for a standalone server.
+fn open_peer_port(config: &Config) -> Result<Option<std::net::TcpListener>, Fatal> {
+    let Some(at) = &config.peers.listen else { return Ok(None) };
+    let listener = net::listen(&format!("server.{}", config.id), at, None)?;
+    tracing::info!("listening for peers on {at}");
+    Ok(Some(listener))
 }
 
 fn load(config: &Config) -> Result<Opened, Fatal> {

@@ -6,8 +6,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use consort_zab::{
-    DiskOp, Effect, Event, Identity, Input, Member, MemberId, Membership, Now, Phase, Role, State,
-    Version,
+    DiskOp, Effect, Event, FoundingQuorum, Identity, Input, Member, MemberId, Membership, Now,
+    Phase, Role, State, Version,
 };
 
 use super::replica::Replica;
@@ -150,7 +150,9 @@ impl World {
             }
             Step::Start(id) => {
                 let founders = self.founders_as_seen_by(id);
-                self.replicas[index(id)].edit(|replica| replica.start().allow_founding(founders));
+                self.replicas[index(id)].edit(|replica| {
+                    replica.start().allow_founding(founders, FoundingQuorum::Majority)
+                });
                 self.drive(id, [])
             }
         }

@@ -198,6 +198,13 @@ impl Simulator {
         }
     }
 
+    /// Tells the running members that `id` has opened its port and is loading its data.
+    pub fn announce_loading(&mut self, id: MemberId) {
+        for process in self.hosts.iter_mut().filter_map(|host| host.process.as_mut()) {
+            process.inputs.push(Input::Loading(id));
+        }
+    }
+
     pub fn copy_disk(&mut self, id: MemberId) {
         self.with_host(id, Host::copy_disk);
     }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use consort_node::disk::SnapshotPolicy;
 use consort_store::Options;
-use consort_zab::{Identity, Incarnation, Member, MemberId, Membership, Role, Settings, Version};
+use consort_zab::{
+    FoundingQuorum, Identity, Incarnation, Member, MemberId, Membership, Role, Settings, Version,
+};
 use fastrand::Rng;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +19,8 @@ pub struct Plan {
     pub spares: u8,
     /// Founded on named disks, as the operator does it, rather than from a plain `zoo.cfg`.
     pub managed: bool,
+    /// From a plain `zoo.cfg`, how many blank voters it takes.
+    pub founding_quorum: FoundingQuorum,
     /// The latest ensemble version that the members support until another release is installed.
     pub first_release: Version,
     pub container_check_interval: Duration,
@@ -42,6 +46,7 @@ impl Plan {
             observers: 0,
             spares: 0,
             managed: false,
+            founding_quorum: FoundingQuorum::Everyone,
             first_release: Version::NEWEST,
             container_check_interval: Duration::from_millis(1),
             network_ms: 1,
@@ -69,6 +74,7 @@ impl Plan {
             observers: pick(rng, [0, 0, 0, 1, 1, 2]),
             spares: pick(rng, [0, 0, 1]),
             managed: rng.bool(),
+            founding_quorum: pick(rng, [FoundingQuorum::Everyone, FoundingQuorum::Majority]),
             first_release: pick(rng, [Version::OLDEST, Version::NEWEST]),
             network_ms: pick(rng, [1, 3, 20]),
             disk_ms: pick(rng, [1, 5, 30]),

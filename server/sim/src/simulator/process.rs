@@ -72,7 +72,7 @@ impl Process {
             // Refused by all but the disks that it names.
             zab.found(founders).ok();
         } else {
-            zab.allow_founding(founders);
+            zab.allow_founding(founders, world.plan.founding_quorum);
         }
         let (config, users) = &*DEFAULTS;
         let service_settings = service::Settings {

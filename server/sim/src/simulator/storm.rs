@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use consort_wire::CreateMode;
-use consort_zab::{MemberId, Phase, Role, Version};
+use consort_zab::{FoundingQuorum, MemberId, Phase, Role, Version};
 use fastrand::Rng;
 
 use super::plan::{first_disk, pick};
@@ -384,14 +384,19 @@ impl Storm {
         })
     }
 
-    /// The rest must be a quorum. And a blank majority of `zoo.cfg`'s voters would found anew.
+    /// The rest must be a quorum. And enough of `zoo.cfg`'s voters must remember the ensemble to
+    /// keep the blank ones from founding another.
     fn can_spare_disk_of(&self, victim: MemberId) -> bool {
         let (plan, audit) = (self.sim.world.plan, &self.sim.world.audit);
         let mut rest = self.sound_disks();
         rest.retain(|&id| id != victim);
         let remembers =
             |&&id: &&_| id <= plan.voters && audit.holds_history(self.sim.host(id).incarnation);
-        let stays_founded = rest.iter().filter(remembers).count() * 2 > plan.voters.into();
+        let remembering = rest.iter().filter(remembers).count();
+        let stays_founded = match plan.founding_quorum {
+            FoundingQuorum::Everyone if !plan.managed => remembering > 0,
+            _ => remembering * 2 > plan.voters.into(),
+        };
         self.is_founded() && self.is_quorum(&rest) && stays_founded
     }
 }

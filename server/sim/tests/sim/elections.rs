@@ -1,21 +1,38 @@
 //! Who leads, and who must not.
 
 use consort_sim::simulator::{Fault, Plan, Simulator, Task};
-use consort_zab::{State, Zxid};
+use consort_zab::{FoundingQuorum, State, Zxid};
 
 use crate::script::{LONG_SESSION, Script, established, millis, seconds, three_voters};
 
+/// Starts the voters in turn. The one that completes a majority leads, and goes on leading.
+fn assert_elected_in_order(sim: &mut Simulator, voters: u8, winner: u8) {
+    let epochs = sim.tally().epochs;
+    for id in 1..=voters {
+        sim.start(id);
+        sim.run_for(seconds(3));
+        assert_eq!(sim.leader(), (id >= winner).then_some(winner), "{id} of {voters} are up");
+    }
+    assert!(sim.is_settled());
+    assert_eq!(sim.tally().epochs, epochs + 1, "a late joiner deposed the leader");
+}
+
+const WINNERS: [(u8, u8); 4] = [(3, 2), (4, 3), (5, 3), (6, 4)];
+
 #[test]
 fn empty_members_started_in_order_elect_the_one_that_completes_a_majority() {
-    for (voters, winner) in [(3, 2), (4, 3), (5, 3), (6, 4)] {
-        let mut sim = Simulator::new(1, Plan::voters(voters));
-        for id in 1..=voters {
-            sim.start(id);
-            sim.run_for(seconds(3));
-            assert_eq!(sim.leader(), (id >= winner).then_some(winner), "{id} of {voters} are up");
-        }
-        assert!(sim.is_settled());
-        assert_eq!(sim.tally().epochs, 1, "a late joiner deposed the leader");
+    for (voters, winner) in WINNERS {
+        let plan = Plan { founding_quorum: FoundingQuorum::Majority, ..Plan::voters(voters) };
+        assert_elected_in_order(&mut Simulator::new(1, plan), voters, winner);
+    }
+}
+
+#[test]
+fn members_restarted_in_order_elect_the_one_that_completes_a_majority() {
+    for (voters, winner) in WINNERS {
+        let mut sim = established(Plan::voters(voters));
+        sim.inflict(Fault::CutPower, 1..=voters);
+        assert_elected_in_order(&mut sim, voters, winner);
     }
 }
 
@@ -52,7 +69,7 @@ fn without_a_majority_nobody_leads() {
 #[test]
 fn observers_never_vote() {
     let plan = Plan { observers: 2, ..Plan::voters(3) };
-    let mut blank = Simulator::new(1, plan);
+    let mut blank = Simulator::new(1, Plan { founding_quorum: FoundingQuorum::Majority, ..plan });
     blank.repair([3, 4, 5]);
     blank.assert_nobody_leads();
 

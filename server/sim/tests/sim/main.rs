@@ -1,6 +1,7 @@
 mod catching_up;
 mod disks;
 mod elections;
+mod founding;
 mod membership;
 mod model;
 mod script;

@@ -269,7 +269,16 @@ impl Leader {
     }
 
     fn propose(&mut self, local: &mut Local, zxid: Zxid, body: Body) {
+        assert!(self.agreed, "{zxid} is proposed before a quorum has promised its epoch");
+        assert_eq!(
+            local.promise.accepted_epoch,
+            zxid.epoch(),
+            "a leader proposes in its own epoch"
+        );
         if let Body::Membership(membership) = &body {
+            // Quorums are sure to overlap only between one membership and the next.
+            let follows_a_commit = local.log.membership_is_committed(local.commit);
+            assert!(follows_a_commit, "{zxid} changes a membership that is not committed");
             self.membership = membership.clone();
         }
         let entry = Entry { zxid, committed: local.commit, time_ms: local.now.wall_ms, body };

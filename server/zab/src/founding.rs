@@ -1,0 +1,93 @@
+//! When members with no history may start an ensemble, and why they wait when they may not.
+//!
+//! A blank member cannot tell a peer that never started from one that is down with all the data.
+//! Founding while such a peer is away would serve an empty tree in place of the real one.
+
+use std::time::Duration;
+
+use crate::local::Local;
+use crate::{MemberId, Membership};
+
+/// How many of the planned voters must be present and blank for them to found an ensemble.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FoundingQuorum {
+    /// All of them, which proves that none holds history.
+    Everyone,
+    /// A majority. Whoever chooses this vouches that the absent voters hold nothing.
+    Majority,
+}
+
+/// This member's permission to found an ensemble.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FoundingPlan {
+    pub founders: Membership,
+    pub quorum: FoundingQuorum,
+}
+
+/// Why a member has no leader, when more than an election is needed for it to get one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Waiting {
+    /// It is blank, and these voters have yet to say that they are blank too.
+    ForVoters(Vec<MemberId>),
+    /// It is blank, and may not found an ensemble.
+    ForHistory,
+    /// It is blank, and this peer holds history but has no leader.
+    ForQuorumOf(MemberId),
+    /// It holds history, and these voters have lost theirs. The rest are too few to elect a leader.
+    LostDisks(Vec<MemberId>),
+}
+
+/// Whether the planned voters that have not spoken allow a founding that has been possible for
+/// `waited`. The caller has checked that no peer within reach holds history.
+pub(crate) fn absent_voters_allow(local: &Local, voters: &Membership, waited: Duration) -> bool {
+    let absent = absent_voters(local, voters);
+    absent.is_empty() || (awaited(local, absent).is_empty() && waited >= local.settings.silence)
+}
+
+fn absent_voters(local: &Local, voters: &Membership) -> Vec<MemberId> {
+    let ids = voters.seats().map(|(id, _)| id);
+    ids.filter(|&id| id != local.settings.id && local.peers.notice(id).is_none()).collect()
+}
+
+/// Those of the absent voters that no length of waiting can excuse.
+fn awaited(local: &Local, mut absent: Vec<MemberId>) -> Vec<MemberId> {
+    // A restored history is the data that its user wants served. A founding entry in the log shows
+    // that the question was settled when that entry was proposed.
+    if local.log.membership().is_some() {
+        return Vec::new();
+    }
+    if local.founding.as_ref().is_some_and(|plan| plan.quorum == FoundingQuorum::Majority) {
+        // Only a member with data takes long to load, so one that does is no blank member.
+        absent.retain(|&id| local.peers.is_loading(id, local.now.uptime));
+    }
+    absent
+}
+
+/// For a member that is LOOKING.
+pub(crate) fn waiting(local: &Local) -> Option<Waiting> {
+    if local.log.is_bound() {
+        return lost_disks(local, local.founded_membership()?).map(Waiting::LostDisks);
+    }
+    if let Some((holder, _)) = local.peers.notices().find(|(_, notice)| notice.bound) {
+        return Some(Waiting::ForQuorumOf(holder));
+    }
+    let Some(plan) = &local.founding else { return Some(Waiting::ForHistory) };
+    let awaited = awaited(local, absent_voters(local, &plan.founders));
+    (!awaited.is_empty()).then_some(Waiting::ForVoters(awaited))
+}
+
+/// The voters that are back on another disk, if no quorum is possible without their old ones.
+fn lost_disks(local: &Local, membership: &Membership) -> Option<Vec<MemberId>> {
+    let is_replaced = |id, seated| {
+        let notice = local.peers.notice(id).filter(|notice| !local.is_foreign(notice));
+        notice.is_some_and(|notice| Some(notice.incarnation) != seated)
+    };
+    if membership.is_quorum(|id, seated| !is_replaced(id, Some(seated))) {
+        return None;
+    }
+    let replaced = membership.all_seats().filter(|&(id, seated)| is_replaced(id, seated));
+    let mut ids = Vec::from_iter(replaced.map(|(id, _)| id));
+    ids.sort_unstable();
+    ids.dedup();
+    Some(ids)
+}
