@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::local::{Local, Ticket};
+use crate::disk_queue::Ticket;
+use crate::flush_reports;
+use crate::local::Local;
 use crate::{Body, Change, DiskOp, Event, MemberId, Message, Order, Refusal, Report, Stance, Zxid};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -154,6 +156,9 @@ impl Follower {
         if self.stage == Stage::Matched && self.acked != Some(local.durable) && keeping_up {
             self.acked = Some(local.durable);
             self.report(local, Report::Ack(local.durable));
+        }
+        if self.stage == Stage::Matched && self.is_up_to_date(local) {
+            local.commit = local.commit.max(flush_reports::committed(local, self.epoch));
         }
         local.deliver();
         if self.is_up_to_date(local) {

@@ -19,12 +19,14 @@
 //!
 //! # What the layer above can rely on
 //!
-//! Every member delivers the same entries in the same order, and only once they are committed and
-//! on its own disk. What a member submits is delivered exactly once and in order, through any
+//! Every member delivers the same entries in the same order, and only once they are committed,
+//! which may be before its own disk has them. What a member submits is delivered exactly once and in order, through any
 //! change of leader or link, until an [`Event::Reset`] says otherwise.
 
+mod disk_queue;
 mod election;
 mod entry;
+mod flush_reports;
 mod follower;
 mod founding;
 mod io;

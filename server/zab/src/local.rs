@@ -1,23 +1,21 @@
 //! The state that a member has in every role, and its dealings with its own disk.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::disk_queue::{DiskQueue, Ticket};
+use crate::flush_reports::FlushReports;
 use crate::founding::FoundingPlan;
 use crate::log::{Log, Window};
 use crate::outbox::Outbox;
 use crate::peers::Peers;
 use crate::{
     Checkpoint, DiskOp, Effect, Entry, Event, Identity, Keenness, MemberId, Membership, Message,
-    Notice, Now, Phase, Promise, Recovered, Refusal, Settings, Zxid,
+    Notice, Now, Phase, Promise, Recovered, Refusal, Settings, Version, Zxid,
 };
 
 /// Loading a snapshot is one disk operation, which may take this many times as long as another.
 const INSTALL_ALLOWANCE: u32 = 60;
-
-/// Numbers disk operations in the order that they were issued.
-pub(crate) type Ticket = u64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Local {
@@ -48,16 +46,10 @@ pub(crate) struct Local {
     pub stuck_leading_until: Duration,
     /// Accepted membership changes that this member asked for: their ids and versions.
     pub awaited_changes: Vec<(u64, Zxid)>,
+    pub flush_reports: FlushReports,
     disk: DiskQueue,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct DiskQueue {
-    issued: Ticket,
-    done: Ticket,
-    /// When it last finished something, or was last idle.
-    moved_at: Duration,
-    appends: VecDeque<(Ticket, Zxid)>,
+    /// The disk has lately been slow, and counts as slow until then even if it is idle.
+    slow_until: Duration,
 }
 
 impl Local {
@@ -87,7 +79,9 @@ impl Local {
             shy_until: Duration::ZERO,
             stuck_leading_until: Duration::ZERO,
             awaited_changes: Vec::new(),
+            flush_reports: FlushReports::default(),
             disk: DiskQueue::default(),
+            slow_until: Duration::ZERO,
         }
     }
 
@@ -106,38 +100,58 @@ impl Local {
     }
 
     pub fn ask_disk(&mut self, op: DiskOp) -> Ticket {
-        if self.disk.issued == self.disk.done {
-            self.disk.moved_at = self.now.uptime;
-        }
+        let ticket = self.disk.issue(&op, self.now.uptime);
         self.effects.push(Effect::Disk(op));
-        self.disk.issued += 1;
-        self.disk.issued
+        ticket
     }
 
     pub fn disk_done(&mut self, count: usize) {
-        let disk = &mut self.disk;
-        disk.done += count as u64;
-        assert!(disk.done <= disk.issued, "the disk reports more operations than it was given");
-        disk.moved_at = self.now.uptime;
-        while let Some((_, zxid)) = disk.appends.pop_front_if(|(ticket, _)| *ticket <= disk.done) {
-            self.durable = zxid;
+        if self.is_flush_slow() {
+            self.slow_until = self.now.uptime + self.settings.patience;
+        }
+        if let Some(flushed) = self.disk.complete(count, self.now.uptime) {
+            self.durable = flushed;
         }
     }
 
     pub fn is_done(&self, ticket: Ticket) -> bool {
-        ticket <= self.disk.done
+        self.disk.is_done(ticket)
     }
 
     /// Excuses the disk and the peers for a time in which this member did not run.
     pub fn excuse(&mut self, pause: Duration) {
-        self.disk.moved_at += pause;
+        self.disk.excuse(pause);
         self.peers.excuse(pause, self.now.uptime);
     }
 
+    /// How long the disk may take over its present work.
+    fn disk_patience(&self) -> Duration {
+        self.settings.patience * if self.installing { INSTALL_ALLOWANCE } else { 1 }
+    }
+
+    /// This holds a while before the patience runs out, so that when all disks are slow at once,
+    /// each member has heard of the others' by then.
+    fn is_flush_slow(&self) -> bool {
+        self.disk.waited(self.now.uptime) > self.disk_patience() * 4 / 5
+    }
+
+    /// Whether the disk has made no progress for so long that this member should stand aside.
+    /// A member that the others could not do without keeps going, however slow it is.
     pub fn disk_is_stuck(&self) -> bool {
-        let waited = self.now.uptime.saturating_sub(self.disk.moved_at);
-        let allowance = if self.installing { INSTALL_ALLOWANCE } else { 1 };
-        self.disk.done < self.disk.issued && waited > self.settings.patience * allowance
+        self.disk.waited(self.now.uptime) > self.disk_patience() && self.may_be_replaceable()
+    }
+
+    /// A voter that is out of reach counts as healthy, as it may be the others' way to a quorum.
+    fn may_be_replaceable(&self) -> bool {
+        let may_be_healthy = |id| {
+            let keenness = self.peers.notice(id).map(|notice| notice.keenness);
+            id != self.settings.id && !matches!(keenness, Some(Keenness::Slow | Keenness::Unfit))
+        };
+        match (self.founded_membership(), &self.founding) {
+            (Some(membership), _) => membership.is_quorum(|id, _| may_be_healthy(id)),
+            (None, Some(plan)) => plan.founders.seats().any(|(id, _)| id != self.settings.id),
+            (None, None) => true,
+        }
     }
 
     pub fn accept_epoch(&mut self, epoch: u32) -> Ticket {
@@ -148,8 +162,8 @@ impl Local {
     }
 
     pub fn append(&mut self, entry: Arc<Entry>) {
-        let ticket = self.ask_disk(DiskOp::Append(entry.clone()));
-        self.disk.appends.push_back((ticket, entry.zxid));
+        self.ask_disk(DiskOp::Append(entry.clone()));
+        self.flush_reports.appended(&entry, self.promise.accepted_epoch);
         self.log.append(entry);
     }
 
@@ -157,8 +171,7 @@ impl Local {
         tracing::info!("dropping uncommitted proposals from {} back to {after}", self.log.last());
         assert!(after >= self.commit, "a truncation to {after} would drop {}", self.commit);
         self.log.truncate(after);
-        // A flush that is under way must not vouch for entries that are now gone.
-        self.disk.appends.retain(|(_, zxid)| *zxid <= after);
+        self.flush_reports.forget_after(after);
         self.durable = self.durable.min(after);
         self.ask_disk(DiskOp::Truncate(after));
     }
@@ -166,19 +179,28 @@ impl Local {
     pub fn installed(&mut self, zxid: Zxid, membership: Arc<Membership>) {
         assert!(zxid >= self.commit, "the snapshot at {zxid} is behind the commit {}", self.commit);
         self.log = Log::new(zxid, Vec::new(), zxid, Some(membership));
-        self.disk.appends.clear();
+        self.disk.forget_appends_after(Zxid::ZERO);
+        self.flush_reports.forget_after(Zxid::ZERO);
+        // The time that loading took says nothing of how quick the disk is.
+        self.disk.excuse(self.disk.waited(self.now.uptime));
         (self.durable, self.commit) = (zxid, zxid);
         self.outbox.clear();
         self.resets += 1;
         self.emit(Event::Reset);
     }
 
-    /// Hands the state machine whatever is both committed and on this disk.
+    /// Hands the state machine whatever is committed. A majority has that on disk, so clients need
+    /// not wait for this member's own disk.
     pub fn deliver(&mut self) {
         let (last, commit, durable) = (self.log.last(), self.commit, self.durable);
         assert!(commit <= last, "{commit} is committed, but the log ends at {last}");
         assert!(durable <= last, "{durable} is on disk, but the log ends at {last}");
-        while let Some(entry) = self.log.deliver(self.commit.min(self.durable)) {
+        // A snapshot of what is delivered must fit the log on disk, which it may not until a
+        // truncation is done. And a disk that cannot keep up must hold up what fills its queue.
+        let may_run_ahead =
+            !self.disk.is_truncating() && self.disk.unflushed_bytes() < self.settings.window_bytes;
+        let limit = if may_run_ahead { commit } else { commit.min(durable) };
+        while let Some(entry) = self.log.deliver(limit) {
             self.outbox.delivered(&entry);
             self.unapplied.add(&entry);
             self.emit(Event::Deliver(entry));
@@ -230,12 +252,15 @@ impl Local {
     pub fn keenness(&self) -> Keenness {
         let Settings { id, incarnation, .. } = self.settings;
         let leaving = self.founded_membership().is_some_and(|m| !m.keeps_vote(id, incarnation));
+        let is_slow = self.is_flush_slow() || self.now.uptime < self.slow_until;
         if self.promise.fenced || self.installing || self.disk_is_stuck() {
             Keenness::Unfit
         } else if self.now.uptime < self.shy_until {
             Keenness::Shy
         } else if self.retiring || leaving {
             Keenness::Reluctant
+        } else if is_slow && self.log.ensemble_version() >= Version::V2 {
+            Keenness::Slow
         } else if self.chosen {
             Keenness::Chosen
         } else {

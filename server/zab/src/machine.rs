@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::election::{Election, leader_to_follow};
+use crate::flush_reports;
 use crate::follower::Follower;
 use crate::founding::{self, FoundingPlan};
 use crate::leader::Leader;
@@ -83,7 +84,9 @@ impl Zab {
         match input {
             Input::LinkUp(peer, newest_version) => {
                 self.link_down(peer);
-                self.local.peers.link_up(peer, newest_version, now.uptime);
+                // The peer's first word comes a round trip after the link, not a heartbeat.
+                let first_word = now.uptime + self.local.settings.silence;
+                self.local.peers.link_up(peer, newest_version, first_word);
                 self.local.send(peer, Message::Notice(self.notice()));
                 // The others must not be left with an older notice than this peer.
                 self.published = None;
@@ -140,6 +143,7 @@ impl Zab {
         while self.poll_mode() {}
         self.publish();
         self.announce_standing();
+        flush_reports::send(&mut self.local, self.standing.leader);
         self.local.effects.drain(..)
     }
 
@@ -209,7 +213,7 @@ impl Zab {
             bound: local.log.is_bound(),
             accepted_epoch: local.promise.accepted_epoch,
             last: local.log.last(),
-            delivered: local.log.delivered(),
+            delivered: local.log.delivered().min(local.durable),
             up_to_date: self.is_up_to_date(),
             keenness: local.keenness(),
             stance: match &self.mode {
@@ -230,6 +234,7 @@ impl Zab {
 
     fn link_down(&mut self, peer: MemberId) {
         self.local.peers.link_down(peer);
+        self.local.flush_reports.link_down(peer);
         match &mut self.mode {
             Mode::Leading(leader) => leader.forget(peer),
             _ => self.leave_if_due(),
@@ -246,6 +251,8 @@ impl Zab {
             (Message::Order { attempt, order }, Mode::Following(f)) if f.leader == from => {
                 f.obey(local, attempt, order);
             }
+            (Message::Stream(stream), _) => local.flush_reports.heard_stream(from, stream),
+            (Message::Flushed(zxid), _) => local.flush_reports.heard_flushed(from, zxid),
             (Message::Report(report), Mode::Leading(leader)) => leader.heed(local, from, report),
             _ => {}
         }

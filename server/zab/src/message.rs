@@ -1,4 +1,5 @@
-//! What members say to each other. A link delivers messages in order, or breaks.
+//! What members say to each other. A link delivers messages in order, or breaks, except that an
+//! [urgent](Message::is_urgent) message may overtake others.
 //!
 //! Messages are encoded by position. To change one, add a variant at the end of its enum, and send
 //! it only once the [`Version`](crate::Version) that brings it is in force.
@@ -24,6 +25,23 @@ pub enum Message {
     },
     /// To a leader.
     Report(Report),
+    /// Since version 2. The sender's submissions carry this stream, and it wants to hear when they
+    /// have been flushed.
+    Stream(u64),
+    /// Since version 2. The sender logged this entry in the entry's own epoch, and has flushed it.
+    Flushed(Zxid),
+}
+
+impl Message {
+    /// Whether it may overtake earlier messages that are not urgent. Leases and sessions depend on
+    /// these, and must not run out behind large proposals. Nothing may overtake an urgent message.
+    pub fn is_urgent(&self) -> bool {
+        matches!(
+            self,
+            Self::Order { order: Order::Probe(_) | Order::Confirmed { .. }, .. }
+                | Self::Report(Report::Probed(_) | Report::Confirm { .. })
+        )
+    }
 }
 
 /// Where a member stands. Sent on every link when it changes, and again as a heartbeat.
@@ -36,6 +54,7 @@ pub struct Notice {
     pub bound: bool,
     pub accepted_epoch: u32,
     pub last: Zxid,
+    /// What it has both delivered and flushed, and so can never lose.
     pub delivered: Zxid,
     /// It has caught up with an established leader.
     pub up_to_date: bool,
@@ -62,17 +81,21 @@ pub enum Stance {
 }
 
 /// How much a member wants to lead. It breaks ties between equal histories, ahead of the id.
+///
+/// The numbers give the order. The encoding goes by position, so later variants come last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Keenness {
     /// It can neither lead nor follow: its disk is stuck or busy, or it has been fenced out.
-    Unfit,
+    Unfit = 0,
     /// It has just failed to lead, and gives the others a turn.
-    Shy,
+    Shy = 1,
     /// It is on its way out, and leads only if nobody else can.
-    Reluctant,
-    Keen,
+    Reluctant = 3,
+    Keen = 4,
     /// The last leader picked it.
-    Chosen,
+    Chosen = 5,
+    /// Since version 2. Its flushes take seconds, so it is no replacement for a slow peer.
+    Slow = 2,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -29,8 +29,9 @@ struct Memory {
 }
 
 impl Peers {
-    pub fn link_up(&mut self, id: MemberId, newest_version: Version, now: Duration) {
-        self.links.insert(id, Link { heard_at: now, notice: None, newest_version });
+    /// The peer's silence counts from `heard_at`.
+    pub fn link_up(&mut self, id: MemberId, newest_version: Version, heard_at: Duration) {
+        self.links.insert(id, Link { heard_at, notice: None, newest_version });
     }
 
     pub fn link_down(&mut self, id: MemberId) {

@@ -35,6 +35,9 @@ pub struct Disk {
     /// The zxids of the latest snapshots, oldest first.
     pinnable: VecDeque<u64>,
     feed: Feed,
+    /// An image whose last entries were committed by other members' disks, and have yet to reach
+    /// this one. The log must be able to go on from a snapshot.
+    awaiting_log: Option<Image>,
     scratch: Vec<u8>,
 }
 
@@ -68,6 +71,7 @@ impl Disk {
             transactions_since_snapshot: 0,
             pinnable: VecDeque::new(),
             feed: Feed::default(),
+            awaiting_log: None,
             scratch: Vec::new(),
         }
     }
@@ -154,6 +158,7 @@ impl Disk {
         self.store.install(staged)?;
         assert_eq!(replica.zxid.0, self.store.last(), "the log goes on from the installed state");
         self.feed = Feed::default();
+        self.awaiting_log = None;
         tracing::info!("installed the leader's snapshot at {zxid}");
         self.transactions_since_snapshot = 0;
         done.replies.push(DiskReply::Installed { zxid, membership });
@@ -170,8 +175,18 @@ impl Disk {
         self.store.needs_snapshot() || policy.is_due(growth, || self.store.has_room())
     }
 
-    /// `None` if the store has a snapshot at least as new already.
-    pub fn begin_snapshot(&mut self, image: Image) -> Result<Option<SnapshotJob>, Fatal> {
+    /// `freeze` gives the current state. `None` if the store has a snapshot at least as new
+    /// already, or if that state is ahead of the log on disk: then call again after the next batch.
+    pub fn begin_snapshot(
+        &mut self,
+        freeze: impl FnOnce() -> Option<Image>,
+    ) -> Result<Option<SnapshotJob>, Fatal> {
+        let Some(image) = self.awaiting_log.take().or_else(freeze) else { return Ok(None) };
+        if image.zxid.0 > self.store.last() {
+            // Under load, every newer image would be ahead of the log too.
+            self.awaiting_log = Some(image);
+            return Ok(None);
+        }
         let is_covered = self.store.snapshot().is_some_and(|newest| newest.zxid >= image.zxid.0);
         // The image may be of the state that an install has just replaced.
         if is_covered || image.zxid.0 < self.store.base() {

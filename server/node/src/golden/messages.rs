@@ -30,6 +30,9 @@ pub(super) fn add_version_1(golden: &mut Golden) {
 }
 
 pub(super) fn add_version_2(golden: &mut Golden) {
+    golden.add("stream", &Frame::Zab(Message::Stream(0x4444)));
+    golden.add("flushed", &Frame::Zab(Message::Flushed(Zxid::new(7, 3))));
+    golden.add("keenness-slow", &Keenness::Slow);
     golden.add_bytes("hello", &hello(Version::V2).encode());
 }
 

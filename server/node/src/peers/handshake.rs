@@ -14,6 +14,7 @@ use consort_zab::{MemberId, Version};
 use futures::FutureExt;
 use futures::future::{join_all, select_ok};
 use parking_lot::Mutex;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::timeout;
@@ -23,7 +24,10 @@ use super::hello::{Extension, Greeting, Hello};
 use super::home::Home;
 use crate::Shared;
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(1);
+/// The kernel holds no more than this of a link's unsent output. The rest waits in the link's own
+/// queue, where urgent messages can overtake it.
+const KERNEL_UNSENT_BYTES: u32 = 128 << 10;
+const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
 /// A peer that takes a connection and says nothing for this long is presumably loading its data.
 const LOADING_AFTER: Duration = Duration::from_millis(250);
@@ -176,6 +180,7 @@ impl Greeter {
         stream: TcpStream,
         dialled: bool,
     ) -> io::Result<(Box<dyn Stream>, Option<Certificate>)> {
+        SockRef::from(&stream).set_tcp_notsent_lowat(KERNEL_UNSENT_BYTES)?;
         let (stream, certificate) = match &self.tls {
             None => return Ok((Box::new(stream), None)),
             Some(tls) if dialled => tls.connect(stream).await?,

@@ -1,4 +1,4 @@
-//! An established link: frames of a length and a postcard value, in both directions.
+//! An established link, which carries frames in both directions.
 //!
 //! It has no task of its own. The consensus thread polls it, so a message crosses no queue.
 
@@ -7,28 +7,26 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::{Buf, BytesMut};
-use consort_wire::{frame, split_frame};
-use consort_zab::MemberId;
+use consort_zab::{MemberId, Version};
 use tokio_util::io::poll_read_buf;
 
 use super::Frame;
+use super::framing::{Receiver, Sender};
 use super::handshake::{Greeted, Stream};
-use crate::net::Outgoing;
 
-/// Room for the largest request that `jute.maxbuffer` may allow, and a batch before it.
-const MAX_FRAME: usize = consort_store::MAX_RECORD_BYTES + (1 << 20);
 const READ_BYTES: usize = 128 << 10;
 /// One busy link must not keep the others, or a heartbeat, waiting.
 const BYTES_PER_TURN: usize = 1 << 20;
-const KEPT_OUTPUT_BYTES: usize = 2 << 20;
 
 /// Dropping it closes the link. The consensus layer's windows bound what is queued.
 pub(super) struct Link {
     pub boot: u64,
     pub dialler: MemberId,
     stream: Box<dyn Stream>,
+    peer_version: Version,
     input: BytesMut,
-    output: Outgoing,
+    receiver: Receiver,
+    sender: Sender,
     /// A failure to send, which the next [`Self::receive`] reports.
     failure: Option<io::Error>,
 }
@@ -39,18 +37,33 @@ pub(super) enum Arrived {
 }
 
 impl Link {
-    pub fn new(Greeted { boot, dialler, stream, .. }: Greeted) -> Self {
-        let (input, output) = (BytesMut::new(), Outgoing::keeping(KEPT_OUTPUT_BYTES));
-        Self { boot, dialler, stream, input, output, failure: None }
+    pub fn new(Greeted { boot, dialler, stream, newest_version, .. }: Greeted) -> Self {
+        Self {
+            boot,
+            dialler,
+            stream,
+            peer_version: newest_version,
+            input: BytesMut::new(),
+            receiver: Receiver::default(),
+            sender: Sender::new(),
+            failure: None,
+        }
     }
 
-    pub fn queue(&mut self, message: &Frame) {
-        frame(&mut self.output.bytes, |out| crate::codec::append(message, out));
+    /// `version` is that of this member's log.
+    pub fn queue(&mut self, frame: &Frame, version: Version) {
+        if version.min(self.peer_version) < Version::V2 {
+            self.sender.queue_whole(frame);
+        } else if matches!(frame, Frame::Zab(message) if message.is_urgent()) {
+            self.sender.queue_urgent(frame);
+        } else {
+            self.sender.queue(frame);
+        }
     }
 
     /// Sends as much of what is queued as the socket takes.
     pub fn send(&mut self, cx: &mut Context) {
-        if let Err(error) = self.output.send(&mut self.stream, cx) {
+        if let Err(error) = self.sender.send(&mut self.stream, cx) {
             self.failure = Some(error);
             cx.waker().wake_by_ref();
         }
@@ -67,10 +80,12 @@ impl Link {
                 Poll::Ready(count) => received += count,
             }
             let mut unread = &self.input[..];
-            while let Some(bytes) = split_frame(&mut unread, MAX_FRAME).map_err(io::Error::other)? {
-                tell(Arrived::Whole(postcard::from_bytes(bytes).map_err(io::Error::other)?));
+            let mut has_whole = false;
+            while let Some(frame) = self.receiver.next(&mut unread)? {
+                has_whole = true;
+                tell(Arrived::Whole(frame));
             }
-            if !unread.is_empty() {
+            if !has_whole {
                 tell(Arrived::Part);
             }
             self.input.advance(self.input.len() - unread.len());

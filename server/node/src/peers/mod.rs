@@ -5,6 +5,7 @@
 //! is always seen through: the peer may have kept it, and dropped its own.
 
 mod directory;
+mod framing;
 mod handshake;
 pub(crate) mod hello;
 mod home;
@@ -17,7 +18,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use consort_config::Address;
-use consort_zab::{Input, MemberId, Membership, Message};
+use consort_zab::{Input, MemberId, Membership, Message, Version};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
@@ -60,6 +61,8 @@ pub(crate) struct Peers {
     inbox: mpsc::UnboundedReceiver<News>,
     links: BTreeMap<MemberId, Link>,
     dials: BTreeMap<MemberId, Dial>,
+    /// The ensemble version of this member's log, as of the last [`Self::tend`].
+    version: Version,
     _accepting: Option<AbortOnDropHandle<()>>,
 }
 
@@ -84,6 +87,7 @@ impl Peers {
             inbox,
             links: BTreeMap::new(),
             dials: BTreeMap::new(),
+            version: Version::OLDEST,
             _accepting: accepting.map(|task| AbortOnDropHandle::new(tokio::spawn(task))),
         }
     }
@@ -95,7 +99,7 @@ impl Peers {
     /// Queues a message until [`Self::flush`].
     pub fn send(&mut self, to: MemberId, message: Message) {
         if let Some(link) = self.links.get_mut(&to) {
-            link.queue(&Frame::Zab(message));
+            link.queue(&Frame::Zab(message), self.version);
         }
     }
 
@@ -120,7 +124,7 @@ impl Peers {
     /// Has every member, the leader among them, link with one that is about to be added.
     pub fn introduce(&mut self, id: MemberId, address: Address) {
         let frame = Frame::Introduce { id, address: address.to_string() };
-        self.links.values_mut().for_each(|link| link.queue(&frame));
+        self.links.values_mut().for_each(|link| link.queue(&frame, self.version));
         self.directory.lock().introduce(id, address);
     }
 
@@ -128,6 +132,7 @@ impl Peers {
     pub fn tend(&mut self, memberships: [Option<&Arc<Membership>>; 2]) {
         let mut directory = self.directory.lock();
         directory.update(memberships);
+        self.version = directory.ensemble_version();
         let wanted: Vec<_> = directory.wanted().filter(|id| !self.links.contains_key(id)).collect();
         drop(directory);
         self.dials.retain(|id, dial| wanted.contains(id) || dial.attempt.is_some());

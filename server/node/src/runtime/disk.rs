@@ -78,8 +78,7 @@ impl Worker<'_> {
         if self.snapshot.is_none()
             && self.deleting.is_none()
             && self.disk.is_snapshot_due(policy)
-            && let Some(image) = self.shared.service.freeze()
-            && let Some(job) = self.disk.begin_snapshot(image)?
+            && let Some(job) = self.disk.begin_snapshot(|| self.shared.service.freeze())?
         {
             self.snapshot = Some((Instant::now(), spawn("snapshot", || job.run())?));
         }

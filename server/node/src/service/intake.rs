@@ -114,7 +114,7 @@ impl<'a, 'input> Intake<'a, 'input> {
     fn run(mut self, input: &mut &'input [u8]) -> Next {
         let (gate, draining) = {
             let mut lease = self.service.lease.lock();
-            (lease.knock(self.now), lease.draining)
+            (lease.knock(self.now, self.inner), lease.draining)
         };
         self.inner.finishing |= draining;
         self.inner.held = false;

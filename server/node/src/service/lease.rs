@@ -1,47 +1,40 @@
 //! The right to answer clients, which a member must keep earning.
 //!
 //! Each tick it tells the leader which sessions have shown life. Once a quorum has confirmed that
-//! leader, the member may answer until [`LEASE`] after it asked. The leader waits [`SLACK`] beyond a
-//! session's timeout, which covers the answers that a cut-off member gives before it notices.
+//! leader, the member may answer for a [term](term) that runs from when it asked. The leader waits
+//! [`SLACK`] beyond a session's timeout, which covers the answers that a cut-off member gives before
+//! it notices.
+
+mod term;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use consort_zab::{Input, State as Role, Version};
+use consort_zab::{Input, State as Role, Version, Zxid};
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::term::Gate;
+use self::term::{Confirmation, LEASE, LONGEST, Renewed, Term};
 use super::capacity::Report;
-use super::connection::Stage;
+use super::connection::{Inner, Stage};
 use super::{Connection, Service, State, TICK};
 use crate::transaction::Header;
 use crate::{Fatal, codec};
 
-const LEASE: Duration = Duration::from_millis(600);
 pub(super) const SLACK: Duration = LEASE.saturating_add(TICK);
-/// How long clients are held without a lease, for an election to end, before they are let go.
-const PATIENCE: Duration = Duration::from_millis(2500);
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// Older renewals could not extend the lease anyway.
-const RENEWALS_KEPT: usize = 16;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Gate {
-    Open,
-    /// Requests wait.
-    Held,
-    /// Clients had better try another member.
-    Lost,
-}
+const RENEWALS_KEPT: usize = (LONGEST.as_millis() / TICK.as_millis()) as usize;
 
 #[derive(Default)]
 pub(super) struct Lease {
-    until: Duration,
+    term: Term,
     last_id: u64,
     renewals: VecDeque<Renewal>,
     /// A connection may be waiting for the gate to change.
     has_waiters: bool,
-    /// The last confirmation came too late to be of use.
+    /// The last confirmation was of no use.
     is_late: bool,
     unreadable_notes: u64,
     pub retiring: bool,
@@ -56,20 +49,24 @@ struct Renewal {
 
 impl Lease {
     pub fn new(now: Duration) -> Self {
-        Self { until: now, ..Self::default() }
+        Self { term: Term::ending(now), ..Self::default() }
     }
 
+    /// Whether the member may take on new clients.
     pub fn gate(&self, now: Duration) -> Gate {
-        match now {
-            _ if now < self.until => Gate::Open,
-            _ if now < self.until + PATIENCE => Gate::Held,
-            _ => Gate::Lost,
-        }
+        self.term.gate(now, None)
     }
 
-    /// As [`Self::gate`], for a connection that is to be woken if it must wait.
-    pub fn knock(&mut self, now: Duration) -> Gate {
-        let gate = self.gate(now);
+    /// Whether the member may answer this connection.
+    fn gate_for(&self, now: Duration, connection: &Inner) -> Gate {
+        let is_attached = matches!(connection.stage, Stage::Attached { .. });
+        let session = Renewed { at: connection.renewed, timeout: connection.info.timeout };
+        self.term.gate(now, is_attached.then_some(session))
+    }
+
+    /// As [`Self::gate_for`], for a connection that is to be woken if it must wait.
+    pub fn knock(&mut self, now: Duration, connection: &Inner) -> Gate {
+        let gate = self.gate_for(now, connection);
         self.has_waiters |= gate != Gate::Open;
         gate
     }
@@ -136,6 +133,7 @@ impl Service {
     pub(super) fn renew_lease(&self) {
         let state = self.state.read();
         if state.standing.state == Role::Looking {
+            self.lease.lock().term.stop_stretching(self.now().uptime);
             return;
         }
         let mut sessions = std::mem::take(&mut state.clients.lock().departed);
@@ -166,18 +164,19 @@ impl Service {
         self.uplink.lock().push(Input::Confirm { id, note: note.into() });
     }
 
-    pub(super) fn extend_lease(&self, id: u64) {
+    /// Takes the confirmation of renewal `id`, and how far the leader and this member had come.
+    pub(super) fn extend_lease(&self, id: u64, leader_applied: Zxid, own_applied: Zxid) {
         let mut lease = self.lease.lock();
         lease.renewals.retain(|renewal| renewal.id >= id);
         let Some(renewal) = lease.renewals.pop_front_if(|renewal| renewal.id == id) else { return };
-        lease.until = lease.until.max(renewal.sent + LEASE);
-        let took = self.now().uptime.saturating_sub(renewal.sent);
-        if took > LEASE && !std::mem::replace(&mut lease.is_late, true) {
+        let confirmation = Confirmation { sent: renewal.sent, leader_applied, own_applied };
+        let is_late = !lease.term.extend(confirmation, self.now().uptime);
+        if is_late && !lease.is_late {
             tracing::warn!(
-                "the leader took {took:.0?} to confirm a lease of {LEASE:?}; clients wait"
+                "this member is over {LONGEST:?} behind its leader, so its clients wait"
             );
         }
-        lease.is_late &= took > LEASE;
+        lease.is_late = is_late;
         let has_waiters = std::mem::take(&mut lease.has_waiters);
         drop(lease);
         for connection in renewal.connections {
@@ -190,9 +189,9 @@ impl Service {
 
     pub(super) fn let_clients_go(&self) {
         let now = self.now().uptime;
-        let gate = self.lease.lock().gate(now);
         for connection in self.connections() {
             let inner = connection.inner.lock();
+            let gate = self.lease.lock().gate_for(now, &inner);
             let (stage, timeout) = (inner.stage, inner.info.timeout);
             let (silent, unrenewed) =
                 (now.saturating_sub(inner.touched), now.saturating_sub(inner.renewed));

@@ -138,8 +138,9 @@ impl Service {
                 let mut state = self.state.write();
                 state.digests.heed(checkpoint, self.now().uptime)?;
                 if !state.digests.differs() {
+                    let own_applied = state.replica.zxid;
                     drop(state);
-                    self.extend_lease(id);
+                    self.extend_lease(id, checkpoint.zxid, own_applied);
                 }
             }
             Event::Reset | Event::Reconfigured { .. } => {

@@ -33,6 +33,10 @@ pub enum Fault {
     FailSync(u64),
     FillDisk,
     HangDisk,
+    /// Every flush of the log takes this much longer.
+    SlowDisk {
+        ms: u64,
+    },
     /// Nothing that commits is applied, while heartbeats flow.
     StallApply,
     JumpClock {
@@ -104,6 +108,11 @@ impl Host {
         let (clock, is_running) = (self.clock(now), self.is_running());
         let process = self.process.as_mut().filter(|_| is_running)?;
         *process.clock.lock().unwrap() = clock;
+        let slowness = self.faults.iter().find_map(|fault| match *fault {
+            Fault::SlowDisk { ms } => Some(Duration::from_millis(ms)),
+            _ => None,
+        });
+        process.flush_delay = slowness.unwrap_or_default();
         Some(process)
     }
 
@@ -218,7 +227,7 @@ impl Host {
                 }
             }
             Fault::Pause | Fault::StallApply => self.frozen_at = world.agenda.now,
-            Fault::HangDisk => {}
+            Fault::HangDisk | Fault::SlowDisk { .. } => {}
             Fault::CrashAfter(operations) => self.disk.crash_after(operations),
             Fault::FailSync(syncs) => self.disk.fail_sync_after(syncs),
             Fault::FillDisk => self.disk.set_capacity(Some(0)),

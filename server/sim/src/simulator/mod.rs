@@ -32,6 +32,7 @@ pub use self::audit::Tally;
 pub use self::client::{Client, LOCK, REGISTER, Task};
 pub use self::host::Fault;
 use self::host::Host;
+pub use self::network::LinkQuality;
 use self::network::Network;
 pub use self::plan::Plan;
 pub use self::sockets::ClientFault;
@@ -217,6 +218,17 @@ impl Simulator {
         }
     }
 
+    /// Changes the links between `side` and `other`, in both directions.
+    pub fn set_links(&mut self, side: &[MemberId], other: &[MemberId], quality: LinkQuality) {
+        tracing::debug!("the links between {side:?} and {other:?} are {quality:?}");
+        for &a in side {
+            for &b in other {
+                self.world.network.set_quality(a, b, quality);
+                self.world.network.set_quality(b, a, quality);
+            }
+        }
+    }
+
     pub fn partition(&mut self, side: &[MemberId], other: &[MemberId]) {
         self.set_blocked(side, other, true);
         self.set_blocked(other, side, true);
@@ -231,6 +243,7 @@ impl Simulator {
     pub fn heal(&mut self) {
         let all = Vec::from_iter(self.world.plan.ids());
         self.set_blocked(&all, &all, false);
+        self.set_links(&all, &all, LinkQuality::default());
         self.repair(all);
     }
 

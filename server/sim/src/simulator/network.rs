@@ -1,10 +1,11 @@
 //! Links between members. Like TCP, each delivers in order or breaks, and a blocked direction
-//! holds its packets back rather than losing some of them.
+//! holds its packets back rather than losing some of them. As in production, an urgent message
+//! overtakes the others that still wait.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use consort_zab::{Input, MemberId, Message, Version};
+use consort_zab::{Input, MemberId, Message, Order, Report, Version};
 
 /// One direction of a connection.
 pub(super) struct Pipe<T>(VecDeque<(Duration, T)>);
@@ -23,6 +24,11 @@ impl<T> Pipe<T> {
         due
     }
 
+    /// Lets the item arrive at `due`, ahead of any that arrive later.
+    pub fn overtake(&mut self, due: Duration, item: T) {
+        self.0.insert(self.0.partition_point(|(other, _)| *other <= due), (due, item));
+    }
+
     pub fn pop(&mut self, now: Duration) -> Option<T> {
         self.0.pop_front_if(|(due, _)| *due <= now).map(|(_, item)| item)
     }
@@ -33,6 +39,30 @@ struct Direction {
     pipe: Pipe<Input>,
     sender: End,
     blocked: bool,
+    quality: LinkQuality,
+    /// When the link has finished with all that it has been given to carry.
+    busy_until: Duration,
+    /// When the last urgent message arrives, or else the link itself.
+    urgent_due: Duration,
+}
+
+/// What a link between two members adds to the plan's usual delay.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LinkQuality {
+    pub one_way: Duration,
+    /// `None` is no limit.
+    pub bytes_per_second: Option<u64>,
+}
+
+/// Roughly the bytes that a message takes on a link.
+fn size_of_message(message: &Message) -> u64 {
+    let carried = match message {
+        Message::Order { order: Order::Propose { entry, .. }, .. } => entry.size(),
+        Message::Order { order: Order::Snapshot(chunk), .. } => chunk.bytes.len(),
+        Message::Report(Report::Forward(submission)) => submission.payload.len(),
+        _ => 0,
+    };
+    carried as u64
 }
 
 /// What a member believes of a link.
@@ -60,6 +90,10 @@ impl Network {
         self.direction(from, to).blocked = blocked;
     }
 
+    pub fn set_quality(&mut self, from: MemberId, to: MemberId, quality: LinkQuality) {
+        self.direction(from, to).quality = quality;
+    }
+
     /// Replaces the link, if `dialer` lacks one and packets pass both ways. Each end comes with the
     /// latest version that it supports.
     pub fn dial(
@@ -76,13 +110,17 @@ impl Network {
         }
         for ((from, to), version) in both_ways.into_iter().zip([dialer_version, peer_version]) {
             let direction = self.direction(from, to);
-            *direction = Direction { sender: End::Opening, ..Direction::default() };
-            direction.pipe.push(now, Input::LinkUp(from, version));
+            let quality = direction.quality;
+            *direction = Direction { sender: End::Opening, quality, ..Direction::default() };
+            // The answerer has the link once the dialer's hello arrives, and the dialer once the
+            // answer does.
+            let due = now + quality.one_way * if from == dialer { 1 } else { 2 };
+            direction.urgent_due = direction.pipe.push(due, Input::LinkUp(from, version));
         }
         true
     }
 
-    /// Returns when the message arrives, if there is a link.
+    /// Returns when the message arrives, if there is a link. A perfect link would bring it at `due`.
     pub fn send(
         &mut self,
         from: MemberId,
@@ -91,8 +129,18 @@ impl Network {
         due: Duration,
     ) -> Option<Duration> {
         let direction = self.direction(from, to);
-        (direction.sender == End::Up)
-            .then(|| direction.pipe.push(due, Input::Message(from, message)))
+        if direction.sender != End::Up {
+            return None;
+        }
+        let LinkQuality { one_way, bytes_per_second } = direction.quality;
+        if message.is_urgent() {
+            direction.urgent_due = direction.urgent_due.max(due + one_way);
+            direction.pipe.overtake(direction.urgent_due, Input::Message(from, message));
+            return Some(direction.urgent_due);
+        }
+        let sending_ms = bytes_per_second.map_or(0, |rate| 1000 * size_of_message(&message) / rate);
+        direction.busy_until = direction.busy_until.max(due) + Duration::from_millis(sending_ms);
+        Some(direction.pipe.push(direction.busy_until + one_way, Input::Message(from, message)))
     }
 
     /// `from` closes the link. Returns when `to` hears of that, if it was open.
@@ -100,7 +148,7 @@ impl Network {
         let direction = self.direction(from, to);
         (direction.sender == End::Up).then(|| {
             direction.sender = End::Down;
-            direction.pipe.push(due, Input::LinkDown(from))
+            direction.pipe.push(due + direction.quality.one_way, Input::LinkDown(from))
         })
     }
 

@@ -35,6 +35,8 @@ pub(super) struct Process {
     pub clock: Arc<Mutex<Now>>,
     /// For the consensus layer.
     pub inputs: Vec<Input>,
+    /// What every flush of the log takes beyond the plan's usual time.
+    pub flush_delay: Duration,
     waker: Waker,
     disk: Disk,
     ops: Vec<DiskOp>,
@@ -94,6 +96,7 @@ impl Process {
             zab,
             clock,
             inputs: Vec::new(),
+            flush_delay: Duration::ZERO,
             waker: world.agenda.waker(Job::Consensus(id)),
             disk,
             ops: Vec::new(),
@@ -142,7 +145,7 @@ impl Process {
                         world.turning_point = Some(id);
                     }
                     if self.ops.is_empty() {
-                        let end = world.agenda.flush_end();
+                        let end = world.agenda.flush_end() + self.flush_delay;
                         world.agenda.at(end, Job::Disk(id));
                     }
                     self.ops.push(op);
@@ -193,12 +196,11 @@ impl Process {
     /// Takes one step, so that anything can happen between it and the next.
     pub fn run_snapshot(&mut self, world: &mut World) -> Result<(), Fatal> {
         self.snapshot = match self.snapshot.take() {
-            None => match self.service.freeze() {
-                Some(image) if self.disk.is_snapshot_due(world.plan.snapshots) => {
-                    self.disk.begin_snapshot(image)?.map(Box::new).map(Snapshot::Begun)
-                }
-                _ => None,
-            },
+            None if self.disk.is_snapshot_due(world.plan.snapshots) => {
+                let job = self.disk.begin_snapshot(|| self.service.freeze())?;
+                job.map(Box::new).map(Snapshot::Begun)
+            }
+            None => None,
             Some(Snapshot::Begun(job)) => Some(Snapshot::Written(job.run()?)),
             Some(Snapshot::Written(finished)) => {
                 let needed_after = self.zab.log_needed_after();

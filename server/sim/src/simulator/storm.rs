@@ -7,7 +7,7 @@ use consort_zab::{FoundingQuorum, MemberId, Phase, Role, Version};
 use fastrand::Rng;
 
 use super::plan::{first_disk, pick};
-use super::{ClientFault, Fault, PATIENCE, Plan, Simulator, Tally, Task};
+use super::{ClientFault, Fault, LinkQuality, PATIENCE, Plan, Simulator, Tally, Task};
 
 const TASKS: [Task; 20] = [
     Task::Write,
@@ -46,6 +46,9 @@ enum Trouble {
     Partition,
     OneWay,
     ResetLink,
+    /// Some or all of a member's links become long, thin or both.
+    SlowLinks,
+    SlowDisks,
     /// A link is reset while what came over it still waits.
     Backlog,
     HandOver,
@@ -55,7 +58,7 @@ enum Trouble {
     Client,
 }
 
-const TROUBLES: [Trouble; 21] = [
+const TROUBLES: [Trouble; 24] = [
     Trouble::Crash,
     Trouble::Crash,
     Trouble::CrashAll,
@@ -69,6 +72,9 @@ const TROUBLES: [Trouble; 21] = [
     Trouble::Partition,
     Trouble::OneWay,
     Trouble::ResetLink,
+    Trouble::SlowLinks,
+    Trouble::SlowLinks,
+    Trouble::SlowDisks,
     Trouble::Backlog,
     Trouble::HandOver,
     Trouble::Reconfigure,
@@ -175,6 +181,7 @@ impl Storm {
         }
         tracing::debug!("{:?} are spared", self.spared);
         self.sim.set_blocked(&self.spared, &self.spared, false);
+        self.sim.set_links(&self.spared, &self.spared, LinkQuality::default());
         self.sim.repair(self.spared.clone());
 
         let client = self.sim.add_client(&self.spared, Duration::from_secs(6));
@@ -277,6 +284,22 @@ impl Storm {
             Trouble::Partition => self.cut(victim, true),
             Trouble::OneWay => self.cut(victim, false),
             Trouble::ResetLink => self.reset_a_link(victim),
+            Trouble::SlowLinks => {
+                let quality = LinkQuality {
+                    one_way: Duration::from_millis(pick(&mut self.rng, [0, 40, 200, 500])),
+                    bytes_per_second: pick(&mut self.rng, [None, None, Some(2000), Some(20_000)]),
+                };
+                let is_total = self.rng.bool();
+                let mut others = self.all.clone();
+                others.retain(|_| is_total || self.rng.bool());
+                self.sim.set_links(&[victim], &others, quality);
+            }
+            Trouble::SlowDisks => {
+                let fault = Fault::SlowDisk { ms: pick(&mut self.rng, [300, 4500, 6000]) };
+                let is_everyone = is_raging && self.rng.bool();
+                let victims = if is_everyone { self.all.clone() } else { vec![victim] };
+                victims.into_iter().for_each(|id| self.harm(id, [fault]));
+            }
             Trouble::Backlog => {
                 self.harm(victim, [Fault::StallApply]);
                 let time = self.sim.now() + self.time(1000);

@@ -1,5 +1,6 @@
 mod catching_up;
 mod disks;
+mod distance;
 mod elections;
 mod founding;
 mod membership;

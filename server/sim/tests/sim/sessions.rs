@@ -74,6 +74,7 @@ fn a_cut_off_member_drops_a_lock_holder_before_the_lock_is_lost() {
         for (senders, receivers) in [(&[member][..], &others[..]), (&others, &[member])] {
             let mut sim = three_voters();
             let holder = lock_holder(&mut sim, member, 2);
+            sim.run_until("all to know of the lock", Simulator::is_settled);
             sim.set_blocked(senders, receivers, true);
             sim.run_until("the lock to be free", |sim| !sim.has(2, LOCK));
             assert!(!sim.client(holder).is_connected);
@@ -117,7 +118,7 @@ fn a_write_from_a_sessions_old_connection_never_lands_after_its_new_ones() {
 fn a_lagging_member_does_not_take_a_client_that_has_seen_more() {
     let mut sim = three_voters();
     let client = sim.connect(2, LONG_SESSION);
-    sim.inflict(Fault::HangDisk, [1]);
+    sim.inflict(Fault::StallApply, [1]);
     sim.write(client, 3);
     sim.direct(client, &[1]);
     sim.trouble(client, ClientFault::Reconnect);

@@ -13,13 +13,17 @@ use std::time::Duration;
 use self::confirm::Confirmations;
 use self::hand_over::HandOver;
 use self::progress::Progress;
+use crate::disk_queue::Ticket;
 use crate::election::{Scales, Victory};
-use crate::local::{Local, Ticket};
+use crate::local::Local;
 use crate::log::Window;
 use crate::{
     Body, DiskReply, Entry, FollowerStatus, Incarnation, Keenness, MemberId, Membership, Notice,
     Order, Phase, Report, Stance, Submission, Zxid,
 };
+
+/// Saving an epoch takes more than one flush, so slow disks get this many times the usual patience.
+const SLOW_DISK_ALLOWANCE: u32 = 12;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Leader {
@@ -221,7 +225,7 @@ impl Leader {
         if local.keenness() == Keenness::Unfit {
             return Err("this member is unfit to lead");
         }
-        if !self.agreed && local.now.uptime > self.since + local.settings.patience {
+        if !self.agreed && local.now.uptime > self.since + time_to_agree(local) {
             local.shy_until = local.now.uptime + local.settings.patience;
             return Err("no quorum agreed to its epoch in time");
         }
@@ -317,4 +321,12 @@ impl Leader {
             None => self.renew_epoch(local),
         }
     }
+}
+
+/// How long a quorum may take to promise a new epoch. A disk that the others can do without is
+/// unfit rather than slow, so it does not lengthen this.
+fn time_to_agree(local: &Local) -> Duration {
+    let of_peers = local.peers.notices().map(|(_, notice)| notice.keenness);
+    let is_any_slow = of_peers.chain([local.keenness()]).any(|keenness| keenness == Keenness::Slow);
+    local.settings.patience * if is_any_slow { SLOW_DISK_ALLOWANCE } else { 1 }
 }

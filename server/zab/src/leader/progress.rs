@@ -158,6 +158,7 @@ impl Progress {
         let (commit, sent_all) = (local.commit.min(stream.sent), stream.sent >= limit);
         if commit > stream.commit_sent {
             stream.commit_sent = commit;
+            local.flush_reports.told_of_commit(self.id, commit);
             self.order(local, Order::Commit(commit));
         }
         if established && sent_all && self.catch_up_to.is_none() {
