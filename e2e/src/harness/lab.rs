@@ -40,6 +40,11 @@ pub async fn scramble(node: &str, directory: &str, pattern: &str) -> Result<()> 
     output(find.args(["find", directory, "-name", pattern]).args(shred)).await.map(drop)
 }
 
+/// Runs a shell script on a node, and returns what it prints.
+pub async fn shell(node: &str, script: &str) -> Result<String> {
+    output(lab_command("node", &[node]).args(["sh", "-c", script])).await
+}
+
 /// Signals a pod's container. `KILL` gives it no warning, which deleting the pod cannot do.
 pub async fn signal(pod: &Pod, signal: &str) -> Result<()> {
     let id = pod

@@ -32,6 +32,13 @@ pub async fn bad_specs_are_refused_with_the_reason(namespace: &Namespace) -> Res
     refused(zk.scale(2).await, "2N+1")?;
     refused(zk.patch(json!({"storage": {"size": "1Mi"}})).await, "cannot shrink")?;
     refused(zk.patch(json!({"storage": {"storageClassName": "other"}})).await, "cannot change")?;
+    // The released definition stored this in every Ensemble with TLS.
+    zk.patch(json!({"tls": {"required": false}})).await?;
+    refused(zk.patch(json!({"tls": {"clientAuth": "Need"}})).await, "leave port 2181 open")?;
+    zk.patch(json!({"tls": {"clientAuth": "Need", "required": null}})).await?;
+    let tls = zk.object().await?.data["spec"]["tls"].take();
+    ensure!(tls["required"].is_null(), "required has a default: {tls}");
+    zk.patch(json!({"tls": {"required": false}})).await?;
     zk.scale(5).await
 }
 

@@ -5,6 +5,7 @@ mod backup;
 mod clients;
 mod fit;
 mod heal;
+mod homes;
 mod measure;
 mod nodes;
 mod release;
@@ -32,12 +33,19 @@ fn in_the_lab(scenario: Scenario) -> Scenario {
 
 pub fn all() -> Vec<Scenario> {
     vec![
+        in_the_lab(scenario!(
+            Contained,
+            homes::a_copy_in_another_namespace_becomes_an_ensemble_of_its_own
+        )),
         scenario!(Contained, security::certificates_and_their_ca_renew_with_no_restart),
         in_the_lab(scenario!(Contained, backup::a_scheduled_backup_restores_into_a_new_ensemble)),
         scenario!(Contained, clients::kazoo_and_java_keep_their_writes_when_pods_are_deleted),
         scenario!(Contained, security::deleted_secrets_are_reissued_with_no_restart),
         scenario!(Contained, heal::a_lost_quorum_waits_for_a_request_to_recover),
-        in_the_lab(scenario!(Contained, heal::a_damaged_log_is_rebuilt_from_the_quorum)),
+        in_the_lab(scenario!(
+            Contained,
+            heal::a_damaged_log_is_set_aside_and_a_second_waits_for_a_person
+        )),
         scenario!(Contained, backup::a_backup_on_request_goes_to_a_claim),
         scenario!(Contained, heal::a_wiped_volume_is_rebuilt_from_the_quorum),
         scenario!(Contained, heal::a_deleted_ensemble_comes_back_with_its_data),
@@ -48,6 +56,7 @@ pub fn all() -> Vec<Scenario> {
             Contained,
             security::clients_need_tls_and_a_password_once_both_are_required
         )),
+        scenario!(Contained, homes::an_ensemble_at_home_restarts_for_no_change_of_record_or_object),
         scenario!(Contained, admission::bad_specs_are_refused_with_the_reason),
         scenario!(Contained, admission::the_examples_are_accepted_and_the_fields_explained),
         scenario!(Alone, resize::voters_go_from_1_to_3_to_7_to_3),
