@@ -5,8 +5,9 @@ use std::iter::from_fn;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use futures::TryFutureExt;
 use indicatif::{ProgressBar, ProgressStyle};
-use zookeeper_client::{Client, Error as ZkError, Stat};
+use zookeeper_client::{Client, Error as ZkError, OneshotWatcher, Stat};
 
 use crate::exit::{self, failure};
 
@@ -60,12 +61,39 @@ impl Subtree {
         subtree.with_context(|| root.to_owned())
     }
 
+    /// Reads all of `root`, and gives `keep` a watch on the children of each node that it reads.
+    pub async fn read_and_watch(
+        client: &Client,
+        root: &str,
+        keep: impl FnMut(&str, OneshotWatcher),
+    ) -> Result<Self> {
+        let ask = |path: &str| client.get_and_watch_children(path);
+        let progress = progress_bar("reading", 1);
+        Self::walk(root, None, &progress, ask, keep).await.with_context(|| root.to_owned())
+    }
+
+    /// Like [`read`](Self::read), with the caller's progress bar and the client's own errors.
     pub async fn read_with(
         client: &Client,
         root: &str,
         max_depth: Option<usize>,
         progress: &ProgressBar,
     ) -> Result<Self, ZkError> {
+        let ask = |path: &str| client.get_children(path).map_ok(|(names, stat)| (names, stat, ()));
+        Self::walk(root, max_depth, progress, ask, |_, ()| {}).await
+    }
+
+    /// `ask` requests a node's children. Whatever else its reply holds goes to `keep`.
+    async fn walk<Extra, Reply>(
+        root: &str,
+        max_depth: Option<usize>,
+        progress: &ProgressBar,
+        ask: impl Fn(&str) -> Reply,
+        mut keep: impl FnMut(&str, Extra),
+    ) -> Result<Self, ZkError>
+    where
+        Reply: Future<Output = Result<(Vec<String>, Stat, Extra), ZkError>>,
+    {
         let mut nodes: Vec<Node> = Vec::new();
         let mut found = VecDeque::from([(root.to_owned(), 0, None)]);
         let mut asked = VecDeque::new();
@@ -73,12 +101,15 @@ impl Subtree {
             while asked.len() < IN_FLIGHT
                 && let Some((path, depth, parent)) = found.pop_front()
             {
-                asked.push_back((client.get_children(&path), path, depth, parent));
+                asked.push_back((ask(&path), path, depth, parent));
             }
             let Some((reply, path, depth, parent)) = asked.pop_front() else { break };
             progress.inc(1);
             let (mut names, stat) = match reply.await {
-                Ok((names, stat)) => (names, Some(stat)),
+                Ok((names, stat, extra)) => {
+                    keep(&path, extra);
+                    (names, Some(stat))
+                }
                 Err(ZkError::NoAuth) => (Vec::new(), None),
                 Err(ZkError::NoNode) if parent.is_some() => continue,
                 Err(error) => return Err(error),

@@ -9,16 +9,19 @@ use crate::output::{self, Format};
 
 mod probe;
 mod roster;
+mod survey;
 pub mod top;
+mod version;
 
-use probe::{Figures, State};
-use roster::Roster;
+use probe::{Figures, Report, State};
 pub use roster::listed_members;
+use survey::Surveyor;
+use version::Versions;
 
 /// How to reach members that the connect string leaves out.
 #[derive(clap::Args)]
 pub struct Reach {
-    /// Ask a member on this admin.serverPort if its client port gives no answer
+    /// Ask a member on this admin.serverPort if its client port gives no answer, or no version
     #[arg(long, env = "CONSORT_STATUS_PORT", value_name = "PORT")]
     status_port: Option<u16>,
 }
@@ -36,6 +39,12 @@ struct Member {
     problem: Option<String>,
     #[serde(flatten)]
     figures: Option<Figures>,
+    #[serde(flatten)]
+    versions: Option<Versions>,
+    #[serde(skip)]
+    is_consort: bool,
+    #[serde(skip)]
+    mntr: String,
 }
 
 const HEADINGS: [&str; 7] = ["ID", "ADDRESS", "STATE", "ZXID", "LAG", "CLIENTS", "ZNODES"];
@@ -47,6 +56,17 @@ fn cell(value: Option<impl ToString>) -> String {
 }
 
 impl Member {
+    fn new(id: Option<u8>, address: String, answer: Result<Report>) -> Self {
+        let problem = answer.as_ref().err().map(|error| format!("{error:#}"));
+        let Report { state, figures, versions, is_consort, mntr, .. } =
+            answer.unwrap_or(Report::bare(State::Unreachable));
+        Self { id, address, state, lag: None, problem, figures, versions, is_consort, mntr }
+    }
+
+    fn has_answered(&self) -> bool {
+        self.problem.is_none()
+    }
+
     fn cells(&self) -> Vec<String> {
         let figures = self.figures.as_ref();
         vec![
@@ -61,22 +81,38 @@ impl Member {
     }
 
     fn complaint(&self) -> Option<String> {
-        self.problem.as_ref().map(|problem| format!("{}: {problem}", self.address))
+        let problem = self.problem.as_ref()?;
+        Some(match self.id {
+            Some(id) => format!("member {id} at {}: {problem}", self.address),
+            None => format!("{}: {problem}", self.address),
+        })
     }
 }
 
 pub async fn status(reach: Reach, connection: &connection::Options, format: Format) -> Result<()> {
-    let members = Roster::new(connection, &reach)?.survey().await;
-    format.print(&members, || {
+    let survey = Surveyor::new(connection, &reach)?.survey().await;
+    let members = &survey.members;
+    format.print(members, || {
         let rows = [HEADINGS.map(String::from).into()].into_iter();
-        output::table(&Vec::from_iter(rows.chain(members.iter().map(Member::cells))), WORD_COLUMNS)
+        let rows = Vec::from_iter(rows.chain(members.iter().map(Member::cells)));
+        let mut lines = output::table(&rows, WORD_COLUMNS);
+        if let Some(version) = version::summary(members) {
+            lines.extend([String::new(), version]);
+        }
+        lines
     })?;
     for complaint in members.iter().filter_map(Member::complaint) {
         output::note(format_args!("consort: {complaint}"));
     }
-    match members.iter().filter(|member| member.state.serves()).count() {
+    if version::is_untold(members) {
+        output::note(
+            "consort: to see the ensemble version, add mntr to 4lw.commands.whitelist or give \
+             --status-port",
+        );
+    }
+    match survey.serving() {
         0 => Err(failure(exit::UNAVAILABLE, "no member is serving")),
-        all if all == members.len() => Ok(()),
-        some => Err(failure(exit::DEGRADED, format!("{some} of {} members serve", members.len()))),
+        all if all == survey.size => Ok(()),
+        some => Err(failure(exit::DEGRADED, format!("{some} of {} members serve", survey.size))),
     }
 }

@@ -1,18 +1,19 @@
-//! Finds an ensemble's members from any one of them, and asks them all.
+//! Finds out who an ensemble's members are, and where each takes clients.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Result;
-use consort_admin::{PlainClient, Status};
 use futures::future::join_all;
-use tokio::net::lookup_host;
 use tokio::time::timeout;
 
-use super::probe::{self, State};
-use super::{Member, Reach};
+use super::probe;
 use crate::connection::{self, Dialer, Endpoint};
+
+/// A seed is taken for one member once this many answers to `conf` have all had that member's id.
+/// A balancer that picks one of two members at random passes for one once in 32,768 times.
+const ANSWERS_THAT_MUST_AGREE: usize = 16;
 
 /// A `server.N` line.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,63 +39,99 @@ pub fn listed_members(text: &str) -> impl Iterator<Item = Listed> {
     })
 }
 
-#[derive(Clone)]
-struct Target {
-    id: Option<u8>,
-    endpoint: Endpoint,
+/// An address from the connect string. It may be a Service or a load balancer, which leads to
+/// another member on each connection.
+pub struct Seed {
+    pub endpoint: Endpoint,
+    /// How many times it has answered `conf`, and the ids in those answers.
+    answers: usize,
+    ids: BTreeSet<u8>,
 }
 
+impl Seed {
+    /// The member that it leads to, if it has shown that it leads to no other.
+    pub fn only_member(&self) -> Option<u8> {
+        let is_proven = self.answers >= ANSWERS_THAT_MUST_AGREE && self.ids.len() == 1;
+        self.ids.first().copied().filter(|_| is_proven)
+    }
+}
+
+/// A member, and an address that leads to it alone.
+pub struct Place {
+    pub id: u8,
+    pub host: String,
+    /// `None` if nothing tells its client port from those of other members on its host.
+    pub endpoint: Option<Endpoint>,
+}
+
+/// What is known of an ensemble's members, which lasts from one survey to the next.
 pub struct Roster {
     connection: connection::Options,
     dialer: Dialer,
-    status_pages: Option<(PlainClient, u16)>,
     patience: Duration,
-    /// The servers of the connect string, with the ids that they have been found to have.
-    seeds: Vec<Target>,
+    seeds: Vec<Seed>,
     listed: Vec<Listed>,
+    /// The key in `conf` of the port that we would connect to, and its value on some member.
+    port_key: &'static str,
+    client_port: Option<u16>,
 }
 
 impl Roster {
-    pub fn new(connection: &connection::Options, reach: &Reach) -> Result<Self> {
-        let status_pages = reach.status_port.map(|port| anyhow::Ok((PlainClient::new()?, port)));
-        let seeds = connection.endpoints()?.into_iter();
+    pub fn new(connection: &connection::Options) -> Result<Self> {
+        let seed = |endpoint| Seed { endpoint, answers: 0, ids: BTreeSet::new() };
+        let uses_tls = connection.pems()?.is_some();
         Ok(Self {
             connection: connection.clone(),
             dialer: connection.dialer()?,
-            status_pages: status_pages.transpose()?,
             patience: connection.timeout / 3,
-            seeds: seeds.map(|endpoint| Target { id: None, endpoint }).collect(),
+            seeds: connection.endpoints()?.into_iter().map(seed).collect(),
             listed: Vec::new(),
+            port_key: if uses_tls { "secureClientPort=" } else { "clientPort=" },
+            client_port: None,
         })
     }
 
+    /// How long to wait for one answer.
+    pub fn patience(&self) -> Duration {
+        self.patience
+    }
+
+    /// The addresses in the connect string.
+    pub fn seeds(&self) -> &[Seed] {
+        &self.seeds
+    }
+
+    /// Sends a four-letter word, and returns the answer.
     pub async fn word(&self, endpoint: &Endpoint, word: &str) -> Result<String> {
         self.dialer.word(endpoint, word, self.patience).await
     }
 
     /// Learns who the members are. What it knew stands if nobody tells.
-    async fn discover(&mut self) {
-        let answers =
-            join_all(self.seeds.iter().map(|seed| self.word(&seed.endpoint, "conf"))).await;
-        let mut listed = Vec::new();
-        for (seed, conf) in self.seeds.iter_mut().zip(&answers) {
-            let Ok(conf) = conf else { continue };
-            seed.id = probe::field(conf, "serverId=").or(seed.id);
-            if listed.is_empty() {
-                listed.extend(listed_members(conf));
-            }
+    pub async fn discover(&mut self) {
+        let answers = join_all(self.seeds.iter().map(|seed| self.ask_conf(seed))).await;
+        for (seed, answers) in self.seeds.iter_mut().zip(&answers) {
+            seed.answers += answers.len();
+            seed.ids.extend(answers.iter().filter_map(|it| probe::field::<u8>(it, "serverId=")));
         }
-        let refused = answers.iter().flatten().any(|answer| answer.contains("whitelist"));
-        if listed.is_empty() && self.listed.is_empty() && refused {
-            listed = timeout(self.patience, self.read_config_node())
-                .await
-                .ok()
-                .flatten()
-                .unwrap_or_default();
-        }
-        if !listed.is_empty() {
+        let confs = || answers.iter().flatten();
+        let port = confs().find_map(|conf| probe::field(conf, self.port_key));
+        self.client_port = port.or(self.client_port);
+
+        let mut lists = confs().map(|conf| Vec::from_iter(listed_members(conf)));
+        let is_refused = confs().any(|answer| answer.contains("whitelist"));
+        if let Some(listed) = lists.find(|listed| !listed.is_empty()) {
             self.listed = listed;
+        } else if is_refused && self.listed.is_empty() {
+            let listed = timeout(self.patience, self.read_config_node()).await;
+            self.listed = listed.ok().flatten().unwrap_or_default();
         }
+    }
+
+    /// Asks often enough to tell a member from a balancer, and from then on once.
+    async fn ask_conf(&self, seed: &Seed) -> Vec<String> {
+        let times = ANSWERS_THAT_MUST_AGREE.saturating_sub(seed.answers).max(1);
+        let answers = join_all((0..times).map(|_| self.word(&seed.endpoint, "conf"))).await;
+        answers.into_iter().flatten().filter(|answer| !answer.is_empty()).collect()
     }
 
     async fn read_config_node(&self) -> Option<Vec<Listed>> {
@@ -104,94 +141,26 @@ impl Roster {
         Some(listed_members(&String::from_utf8_lossy(&config.ok()?.0)).collect())
     }
 
+    /// Every member, in order of id. Empty for a standalone server, or if nobody has told.
+    pub fn places(&self) -> Vec<Place> {
+        let endpoints = Vec::from_iter(self.listed.iter().map(|it| self.likely_endpoint(it)));
+        let place = |(member, endpoint): (&Listed, &Endpoint)| {
+            let is_its_own = endpoints.iter().filter(|other| *other == endpoint).count() == 1;
+            let endpoint = is_its_own.then(|| endpoint.clone());
+            Place { id: member.id, host: member.peer_host.clone(), endpoint }
+        };
+        let mut places = Vec::from_iter(self.listed.iter().zip(&endpoints).map(place));
+        places.sort_by_key(|place| place.id);
+        places
+    }
+
     /// Where a member takes clients. Members on hosts of their own usually share a port number.
-    fn client_address(&self, member: &Listed) -> Option<Endpoint> {
-        let sharing = self.listed.iter().filter(|other| other.peer_host == member.peer_host);
-        let guess = Endpoint { host: member.peer_host.clone(), port: self.seeds[0].endpoint.port };
-        member.client.clone().or((sharing.count() == 1).then_some(guess))
-    }
-
-    /// Each member once, at the address that the user gave if there is one.
-    async fn targets(&self) -> Vec<Target> {
-        let mut targets = self.seeds.clone();
-        for member in &self.listed {
-            let Some(endpoint) = self.client_address(member) else { continue };
-            if targets.iter().any(|target| target.id == Some(member.id)) {
-                continue;
-            }
-            let mut unnamed = targets.iter_mut().filter(|target| target.id.is_none());
-            loop {
-                let Some(seed) = unnamed.next() else {
-                    targets.push(Target { id: Some(member.id), endpoint });
-                    break;
-                };
-                if self.is_same(&seed.endpoint, &endpoint).await {
-                    seed.id = Some(member.id);
-                    break;
-                }
-            }
-        }
-        targets
-    }
-
-    async fn is_same(&self, a: &Endpoint, b: &Endpoint) -> bool {
-        let resolve = async |endpoint: &Endpoint| {
-            let found = timeout(self.patience, lookup_host(endpoint.to_string())).await;
-            Vec::from_iter(found.into_iter().flatten().flatten())
-        };
-        a == b
-            || a.port == b.port && {
-                let (a, b) = tokio::join!(resolve(a), resolve(b));
-                a.iter().any(|address| b.contains(address))
-            }
-    }
-
-    /// Asks every member how it is. They come in order of id.
-    pub async fn survey(&mut self) -> Vec<Member> {
-        self.discover().await;
-        let mut members = join_all(self.targets().await.into_iter().map(|t| self.ask(t))).await;
-        members.sort_by_key(|member| (member.id.is_none(), member.id));
-        let zxid = |member: &Member| member.figures.as_ref().map(|figures| figures.zxid);
-        let head = members.iter().filter(|m| m.state == State::Leading).filter_map(zxid).max();
-        for member in &mut members {
-            member.lag = zxid(member).zip(head).and_then(|(own, head)| probe::distance(own, head));
-        }
-        members
-    }
-
-    async fn ask(&self, Target { id, endpoint }: Target) -> Member {
-        let mut answer = self.word(&endpoint, "srvr").await.and_then(|srvr| {
-            let unfit = || anyhow::anyhow!("no answer to srvr; it may need TLS, or another port");
-            probe::parse(&srvr).ok_or_else(unfit)
-        });
-        if answer.is_err()
-            && let Some(status) = self.status_page(&endpoint.host).await
-            && id == Some(status.id)
-        {
-            answer = Ok(probe::from_page(&status));
-        }
-        let problem = answer.as_ref().err().map(|error| format!("{error:#}"));
-        let (state, figures) = answer.unwrap_or((State::Unreachable, None));
-        // ZooKeeper calls a standalone server 0.
-        let id = id.filter(|id| *id != 0);
-        Member { id, address: endpoint.to_string(), state, lag: None, problem, figures }
-    }
-
-    /// Where clients must use TLS, a pod's plain client port is open to that pod alone.
-    async fn status_page(&self, host: &str) -> Option<Status> {
-        let (client, port) = self.status_pages.as_ref()?;
-        let address = Endpoint { host: host.to_owned(), port: *port }.to_string();
-        client.status(&address, self.patience).await.ok()
-    }
-
-    /// The answers to `mntr`, by address.
-    pub async fn monitor(&self, members: &[Member]) -> BTreeMap<String, String> {
-        let ask = async |member: &Member| {
-            let answer = self.word(&member.address.parse().ok()?, "mntr").await.ok()?;
-            Some((member.address.clone(), answer))
-        };
-        let serving = members.iter().filter(|member| member.figures.is_some());
-        join_all(serving.map(ask)).await.into_iter().flatten().collect()
+    fn likely_endpoint(&self, member: &Listed) -> Endpoint {
+        member.client.clone().unwrap_or_else(|| {
+            let on_its_host = self.seeds.iter().find(|seed| seed.endpoint.host == member.peer_host);
+            let given = on_its_host.unwrap_or(&self.seeds[0]).endpoint.port;
+            Endpoint { host: member.peer_host.clone(), port: self.client_port.unwrap_or(given) }
+        })
     }
 }
 

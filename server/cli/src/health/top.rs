@@ -1,6 +1,5 @@
 //! The live view.
 
-use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write, stdin, stdout};
 use std::time::{Duration, Instant};
 
@@ -15,7 +14,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
 use super::probe::{self, State};
-use super::{HEADINGS, Member, Reach, Roster, WORD_COLUMNS, cell};
+use super::survey::{Survey, Surveyor};
+use super::{HEADINGS, Member, Reach, WORD_COLUMNS, cell, version};
 use crate::connection::{self, parse_duration};
 use crate::output::{self, Format, one_line};
 
@@ -33,8 +33,7 @@ pub struct Args {
 
 struct Sample {
     taken: Instant,
-    members: Vec<Member>,
-    mntr: BTreeMap<String, String>,
+    survey: Survey,
 }
 
 /// A member, with what it has done since the last sample.
@@ -51,32 +50,34 @@ struct Row {
     data_bytes: Option<u64>,
 }
 
-impl Sample {
-    async fn take(roster: &mut Roster) -> Self {
-        let (taken, members) = (Instant::now(), roster.survey().await);
-        Self { taken, mntr: roster.monitor(&members).await, members }
-    }
-
-    fn metric<T: std::str::FromStr>(&self, member: &Member, key: &str) -> Option<T> {
-        probe::field(self.mntr.get(&member.address)?, &format!("zk_{key}\t"))
-    }
-
-    /// How many requests the member has timed, and their total time.
-    fn timed(&self, member: &Member) -> Option<(f64, f64)> {
+impl Member {
+    /// How many requests it has timed, and their total time.
+    fn timed(&self) -> Option<(f64, f64)> {
         let both = |what| {
-            let part = |kind| self.metric::<f64>(member, &format!("{what}_{kind}latency"));
+            let part = |kind| probe::metric::<f64>(&self.mntr, &format!("{what}_{kind}latency"));
             Some(part("read")? + part("update")?)
         };
         both("cnt").zip(both("sum"))
     }
 
+    /// Several members can answer at a balancer's address, so an id counts for more.
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.id == other.id && (self.id.is_some() || self.address == other.address)
+    }
+}
+
+impl Sample {
+    async fn take(surveyor: &mut Surveyor) -> Self {
+        Self { taken: Instant::now(), survey: surveyor.survey().await }
+    }
+
     fn rows(&self, earlier: &Self) -> Vec<Row> {
         let seconds = (self.taken - earlier.taken).as_secs_f64();
         let row = |member: &Member| {
-            let before = earlier.members.iter().find(|other| other.address == member.address);
+            let before = earlier.survey.members.iter().find(|other| other.is_same_as(member));
             let pair = before.and_then(|m| m.figures.as_ref()).zip(member.figures.as_ref());
             let rate = |count: Option<u64>| count.map(|count| count as f64 / seconds);
-            let latency_ms = match earlier.timed(member).zip(self.timed(member)) {
+            let latency_ms = match before.and_then(Member::timed).zip(member.timed()) {
                 Some((old, new)) => (new.0 > old.0).then(|| (new.1 - old.1) / (new.0 - old.0)),
                 None => member.figures.as_ref().and_then(|figures| figures.latency),
             };
@@ -86,19 +87,18 @@ impl Sample {
                 ),
                 writes_per_second: rate(pair.and_then(|(a, b)| probe::distance(a.zxid, b.zxid))),
                 latency_ms,
-                watches: self.metric(member, "watch_count"),
-                data_bytes: self.metric(member, "approximate_data_size"),
+                watches: probe::metric(&member.mntr, "watch_count"),
+                data_bytes: probe::metric(&member.mntr, "approximate_data_size"),
                 member: member.clone(),
             }
         };
-        self.members.iter().map(row).collect()
+        self.survey.members.iter().map(row).collect()
     }
 }
 
-fn headline(rows: &[Row]) -> String {
-    let serving = rows.iter().filter(|row| row.member.state.serves()).count();
+fn headline(survey: &Survey, rows: &[Row]) -> String {
     let leads = |row: &&Row| matches!(row.member.state, State::Leading | State::Standalone);
-    let mut parts = vec![format!("{serving} of {} serving", rows.len())];
+    let mut parts = vec![format!("{} of {} serving", survey.serving(), survey.size)];
     match rows.iter().find(leads).and_then(|row| Some((row, row.member.figures.as_ref()?))) {
         None => parts.push("no leader in sight".into()),
         Some((leader, figures)) => {
@@ -111,9 +111,9 @@ fn headline(rows: &[Row]) -> String {
     format!("{}  {}", jiff::Zoned::now().strftime("%T"), parts.join(", "))
 }
 
-/// The headline, a blank line, the table with its headings, and any problems.
+/// The headline, a blank line, the table with its headings, the version, and any problems.
 /// Columns that do not fit in `width` are left out whole, since part of a number misleads.
-fn screen(rows: &[Row], width: usize) -> Vec<String> {
+fn screen(survey: &Survey, rows: &[Row], width: usize) -> Vec<String> {
     // The headline has the znodes, and room is short.
     let shared = HEADINGS.len() - 1;
     let headings = HEADINGS[..shared].iter().chain(&["REQ/S", "AVG MS", "QUEUED", "WATCHES"]);
@@ -133,10 +133,11 @@ fn screen(rows: &[Row], width: usize) -> Vec<String> {
     while table[0].len() > WORD_COLUMNS && output::table(&table, WORD_COLUMNS)[0].len() > width {
         table.iter_mut().for_each(|cells| _ = cells.pop());
     }
-    let mut lines = vec![headline(rows), String::new()];
+    let mut lines = vec![headline(survey, rows), String::new()];
     lines.extend(output::table(&table, WORD_COLUMNS));
     lines.push(String::new());
-    lines.extend(rows.iter().filter_map(|row| row.member.complaint()));
+    lines.extend(version::summary(&survey.members));
+    lines.extend(survey.members.iter().filter_map(Member::complaint));
     lines
 }
 
@@ -149,16 +150,18 @@ fn short_address(address: &str) -> String {
 }
 
 pub async fn run(args: Args, connection: &connection::Options, format: Format) -> Result<()> {
-    let mut roster = Roster::new(connection, &args.reach)?;
+    let mut surveyor = Surveyor::new(connection, &args.reach)?;
     let scrolls = args.count.is_some() || format == Format::Json;
     if scrolls || !stdout().is_terminal() || !stdin().is_terminal() {
-        return update(&args, &mut roster, |rows| format.print(&rows, || screen(rows, usize::MAX)))
-            .await;
+        let print = |survey: &Survey, rows: &[Row]| {
+            format.print(&rows, || screen(survey, rows, usize::MAX))
+        };
+        return update(&args, &mut surveyor, print).await;
     }
     let mut terminations = signal(SignalKind::terminate())?;
     let _screen = FullScreen::enter()?;
     tokio::select! {
-        outcome = update(&args, &mut roster, draw) => outcome,
+        outcome = update(&args, &mut surveyor, draw) => outcome,
         outcome = tokio::task::spawn_blocking(await_quit) => outcome?,
         _ = terminations.recv() => Ok(()),
     }
@@ -166,24 +169,25 @@ pub async fn run(args: Args, connection: &connection::Options, format: Format) -
 
 async fn update(
     args: &Args,
-    roster: &mut Roster,
-    show: impl Fn(&[Row]) -> Result<()>,
+    surveyor: &mut Surveyor,
+    show: impl Fn(&Survey, &[Row]) -> Result<()>,
 ) -> Result<()> {
-    let mut earlier = Sample::take(roster).await;
+    let mut earlier = Sample::take(surveyor).await;
     for _ in 0..args.count.unwrap_or(u64::MAX) {
         sleep(args.interval.saturating_sub(earlier.taken.elapsed())).await;
-        let sample = Sample::take(roster).await;
-        show(&sample.rows(&earlier))?;
+        let sample = Sample::take(surveyor).await;
+        show(&sample.survey, &sample.rows(&earlier))?;
         earlier = sample;
     }
     Ok(())
 }
 
-fn draw(rows: &[Row]) -> Result<()> {
+fn draw(survey: &Survey, rows: &[Row]) -> Result<()> {
     const HEADINGS_LINE: usize = 2;
     let (width, height) = terminal::size()?;
     let mut frame = Vec::new();
-    for (y, (index, line)) in (0..height).zip(screen(rows, width.into()).iter().enumerate()) {
+    for (y, (index, line)) in (0..height).zip(screen(survey, rows, width.into()).iter().enumerate())
+    {
         let line = one_line(line.as_bytes()).into_owned();
         let member = index.checked_sub(HEADINGS_LINE + 1).and_then(|index| rows.get(index));
         let styled = match member.map(|row| row.member.state) {

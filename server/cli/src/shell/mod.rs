@@ -10,15 +10,13 @@ use zookeeper_client::Client;
 
 use crate::exit::{self, failure};
 use crate::output::{self, ClosedPipe, Format};
-use crate::znode::{self, Scope};
+use crate::znode::{self, Removal, Scope, Watches};
 use crate::{connection, session};
 
 mod completion;
 mod terminal;
-mod watches;
 
 use terminal::Terminal;
-use watches::Watches;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +37,7 @@ enum Command {
     #[command(flatten)]
     Znode(znode::Command),
     /// Remove the session's watches on a node
-    Removewatches(watches::Removal),
+    Removewatches(Removal),
     /// End the session
     #[command(alias = "exit")]
     Quit,
@@ -74,9 +72,7 @@ impl Shell {
             Ok(Command::Removewatches(removal)) => self.watches.remove(&removal)?,
             Ok(Command::Znode(command)) => {
                 let scope = Scope { client: &self.client, format: self.format, alone: false };
-                if let Some(watch) = command.run(scope).await? {
-                    self.watches.add(watch);
-                }
+                command.run(scope, &mut self.watches).await?;
             }
             Err(help) if !help.use_stderr() => output::line(help.to_string().trim_end())?,
             Err(error) => {
@@ -85,7 +81,7 @@ impl Shell {
             }
         }
         // A server sends events before the reply of the write that caused them.
-        output::lines(self.watches.fired())?;
+        output::lines(self.watches.fired()?)?;
         Ok(ControlFlow::Continue(()))
     }
 

@@ -11,8 +11,8 @@ use tokio::task::spawn_blocking;
 use zookeeper_client::Client;
 
 use super::completion::Completion;
-use super::watches::Watches;
 use crate::output::{self, printable};
+use crate::znode::Watches;
 
 pub struct Terminal {
     /// Lent to a thread while that reads a line.

@@ -25,16 +25,18 @@ enum Mode {
 
 impl AddWatch {
     pub async fn run(self, scope: Scope<'_>) -> Result<Watch> {
-        let mode = match self.mode {
-            Mode::Persistent => AddWatchMode::Persistent,
-            Mode::PersistentRecursive => AddWatchMode::PersistentRecursive,
+        let (mode, watch): (_, fn(_, _) -> _) = match self.mode {
+            Mode::Persistent => (AddWatchMode::Persistent, Watch::Persistent),
+            Mode::PersistentRecursive => {
+                (AddWatchMode::PersistentRecursive, Watch::PersistentRecursive)
+            }
         };
         let subscription = Subscription::new(scope.client, &self.path, mode).await;
         let subscription = subscription.with_context(|| self.path.clone())?;
         if scope.alone {
             output::note(format_args!("Watching {}", self.path));
         }
-        Ok(Watch::Persistent(self.path, subscription))
+        Ok(watch(self.path, subscription))
     }
 }
 
@@ -42,23 +44,55 @@ impl AddWatch {
 pub enum Watch {
     Data(String, OneshotWatcher),
     Children(String, OneshotWatcher),
-    /// Fires once, for any change in the subtree.
-    Subtree(String, Subscription),
     Persistent(String, Subscription),
+    PersistentRecursive(String, Subscription),
+}
+
+/// The kinds of watch that `removewatches` tells apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Data,
+    Children,
+    Persistent,
+    PersistentRecursive,
+}
+
+impl Kind {
+    /// Whether it outlasts its first event.
+    pub fn is_persistent(self) -> bool {
+        matches!(self, Self::Persistent | Self::PersistentRecursive)
+    }
 }
 
 impl Watch {
+    /// The node that it was set on.
+    pub fn path(&self) -> &str {
+        match self {
+            Self::Data(path, _) | Self::Children(path, _) => path,
+            Self::Persistent(path, _) | Self::PersistentRecursive(path, _) => path,
+        }
+    }
+
+    /// What it watches, and for how long.
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Data(..) => Kind::Data,
+            Self::Children(..) => Kind::Children,
+            Self::Persistent(..) => Kind::Persistent,
+            Self::PersistentRecursive(..) => Kind::PersistentRecursive,
+        }
+    }
+
     /// Waits for an event, and returns the watch with it unless that used it up.
-    pub async fn next(mut self) -> Result<(Event, Option<Self>)> {
-        let persistent = matches!(self, Self::Persistent(..));
+    pub async fn next(mut self) -> Result<(WatchedEvent, Option<Self>)> {
         match self {
             Self::Data(_, watcher) | Self::Children(_, watcher) => {
-                Ok((unless_ended(watcher.changed().await)?.into(), None))
+                Ok((unless_ended(watcher.changed().await)?, None))
             }
-            Self::Subtree(ref path, ref mut subscription)
-            | Self::Persistent(ref path, ref mut subscription) => loop {
+            Self::Persistent(ref path, ref mut subscription)
+            | Self::PersistentRecursive(ref path, ref mut subscription) => loop {
                 match subscription.next().await? {
-                    Some(event) => return Ok((event.into(), persistent.then_some(self))),
+                    Some(event) => return Ok((event, Some(self))),
                     None => output::note(format_args!(
                         "consort: reconnected; events of {path} may have been missed"
                     )),

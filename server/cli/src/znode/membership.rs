@@ -5,7 +5,7 @@ use serde_json::json;
 use zookeeper_client::{EnsembleUpdate, Error as ZkError};
 
 use super::value::{self, More};
-use super::{Scope, Watch};
+use super::{Scope, Watch, Watches};
 use crate::health::listed_members;
 
 const CONFIG_NODE: &str = "/zookeeper/config";
@@ -20,7 +20,7 @@ pub struct Config {
 }
 
 impl Config {
-    pub async fn run(self, scope: Scope<'_>) -> Result<Option<Watch>> {
+    pub async fn run(self, scope: Scope<'_>, watches: &mut Watches) -> Result<()> {
         let (data, stat, watcher) = match self.more.watch {
             true => scope.client.get_and_watch_config().await.map(|r| (r.0, r.1, Some(r.2)))?,
             false => scope.client.get_config().await.map(|r| (r.0, r.1, None))?,
@@ -36,7 +36,10 @@ impl Config {
         } else {
             value::print(Scope { alone: false, ..scope }, CONFIG_NODE, &data, &stat, self.more)?;
         }
-        Ok(watcher.map(|watcher| Watch::Data(CONFIG_NODE.into(), watcher)))
+        if let Some(watcher) = watcher {
+            watches.add(Watch::Data(CONFIG_NODE.into(), watcher));
+        }
+        Ok(())
     }
 }
 

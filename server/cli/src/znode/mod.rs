@@ -14,10 +14,13 @@ mod read;
 mod stat;
 mod survey;
 pub mod value;
+mod watches;
 mod write;
 
 pub use acl::AclList;
-pub use events::{Event, Watch};
+pub use events::Event;
+use events::Watch;
+pub use watches::{Removal, Watches};
 pub use write::create_parents;
 
 #[derive(clap::Subcommand)]
@@ -89,14 +92,14 @@ pub struct Scope<'a> {
 }
 
 impl Command {
-    /// Returns the watch that the command has set, if any.
-    pub async fn run(self, scope: Scope<'_>) -> Result<Option<Watch>> {
+    /// Adds any watches that the command sets to `watches`.
+    pub async fn run(self, scope: Scope<'_>, watches: &mut Watches) -> Result<()> {
         match self {
-            Self::Ls(ls) => return ls.run(scope).await,
-            Self::Get(get) => return get.run(scope).await,
-            Self::Stat(stat) => return stat.run(scope).await,
-            Self::Config(config) => return config.run(scope).await,
-            Self::AddWatch(add) => return add.run(scope).await.map(Some),
+            Self::Ls(ls) => ls.run(scope, watches).await?,
+            Self::Get(get) => get.run(scope, watches).await?,
+            Self::Stat(stat) => stat.run(scope, watches).await?,
+            Self::Config(config) => config.run(scope, watches).await?,
+            Self::AddWatch(add) => watches.add(add.run(scope).await?),
             Self::Create(create) => create.run(scope).await?,
             Self::Set(set) => set.run(scope).await?,
             Self::Delete(delete) => delete.run(scope).await?,
@@ -115,20 +118,16 @@ impl Command {
             Self::Listquota { path } => quota::list(scope, &path).await?,
             Self::Delquota(delete) => delete.run(scope).await?,
         }
-        Ok(None)
+        Ok(())
     }
 
-    /// Runs in a session of its own, until any watch that it sets is used up.
+    /// Runs in a session of its own, and then waits for the events of any watch that it has set.
     pub async fn run_alone(self, connection: &connection::Options, format: Format) -> Result<()> {
         let client = connection.connect().await?;
         let work = async {
-            let mut watch = self.run(Scope { client: &client, format, alone: true }).await?;
-            while let Some(armed) = watch {
-                let event;
-                (event, watch) = armed.next().await?;
-                output::line(event.render(format)?)?;
-            }
-            Ok(())
+            let mut watches = Watches::new(format);
+            self.run(Scope { client: &client, format, alone: true }, &mut watches).await?;
+            watches.print_until_done(output::line).await
         };
         let outcome = work.await;
         connection::close(client).await;

@@ -2,12 +2,11 @@
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use zookeeper_client::Error as ZkError;
+use zookeeper_client::{Client, Error as ZkError};
 
 use super::value::{self, More};
-use super::{Scope, Watch, stat};
+use super::{Scope, Watch, Watches, stat};
 use crate::output;
-use crate::session::Subscription;
 use crate::walk::Subtree;
 
 #[derive(clap::Args)]
@@ -22,9 +21,9 @@ pub struct Ls {
 }
 
 impl Ls {
-    pub async fn run(self, scope: Scope<'_>) -> Result<Option<Watch>> {
+    pub async fn run(self, scope: Scope<'_>, watches: &mut Watches) -> Result<()> {
         if self.recursive {
-            return self.run_recursively(scope).await;
+            return self.run_recursively(scope, watches).await;
         }
         let Self { more, path, .. } = self;
         let reply = match more.watch {
@@ -37,23 +36,32 @@ impl Ls {
         scope
             .format
             .print(&json, || children.into_iter().chain(stat::lines_if(more.stat, &stat)))?;
-        Ok(watcher.map(|watcher| Watch::Children(path, watcher)))
+        if let Some(watcher) = watcher {
+            watches.add(Watch::Children(path, watcher));
+        }
+        Ok(())
     }
 
-    async fn run_recursively(self, scope: Scope<'_>) -> Result<Option<Watch>> {
+    async fn run_recursively(self, scope: Scope<'_>, watches: &mut Watches) -> Result<()> {
         let Self { more, path, .. } = self;
-        let mut watch = None;
-        if more.watch {
-            let mode = zookeeper_client::AddWatchMode::PersistentRecursive;
-            watch = Some(Subscription::new(scope.client, &path, mode).await?);
-        }
-        let subtree = Subtree::read(scope.client, &path, None).await?;
+        let subtree = if more.watch {
+            read_and_watch(scope.client, &path, watches).await?
+        } else {
+            Subtree::read(scope.client, &path, None).await?
+        };
         let paths: Vec<_> = subtree.depth_first().map(|(node, _)| &node.path).collect();
         let stat = subtree.nodes[0].stat.map_or(Vec::new(), |s| stat::lines_if(more.stat, &s));
         scope.format.print(&paths, || paths.iter().copied().chain(&stat))?;
-        subtree.ensure_complete()?;
-        Ok(watch.map(|subscription| Watch::Subtree(path, subscription)))
+        subtree.ensure_complete()
     }
+}
+
+/// Sets the watches of zkCli's `ls -R -w`: one on the root's data, and one on each node's children.
+async fn read_and_watch(client: &Client, root: &str, watches: &mut Watches) -> Result<Subtree> {
+    let (_, _, watcher) = client.get_and_watch_data(root).await.with_context(|| root.to_owned())?;
+    watches.add(Watch::Data(root.to_owned(), watcher));
+    let watch_children = |path: &str, watcher| watches.add(Watch::Children(path.into(), watcher));
+    Subtree::read_and_watch(client, root, watch_children).await
 }
 
 #[derive(clap::Args)]
@@ -64,7 +72,7 @@ pub struct Get {
 }
 
 impl Get {
-    pub async fn run(self, scope: Scope<'_>) -> Result<Option<Watch>> {
+    pub async fn run(self, scope: Scope<'_>, watches: &mut Watches) -> Result<()> {
         let Self { more, path } = self;
         let reply = match more.watch {
             true => scope.client.get_and_watch_data(&path).await.map(|r| (r.0, r.1, Some(r.2))),
@@ -72,7 +80,10 @@ impl Get {
         };
         let (data, stat, watcher) = reply.with_context(|| path.clone())?;
         value::print(scope, &path, &data, &stat, more)?;
-        Ok(watcher.map(|watcher| Watch::Data(path, watcher)))
+        if let Some(watcher) = watcher {
+            watches.add(Watch::Data(path, watcher));
+        }
+        Ok(())
     }
 }
 
@@ -85,7 +96,7 @@ pub struct StatOf {
 }
 
 impl StatOf {
-    pub async fn run(self, scope: Scope<'_>) -> Result<Option<Watch>> {
+    pub async fn run(self, scope: Scope<'_>, watches: &mut Watches) -> Result<()> {
         let Self { watch, path } = self;
         let reply = match watch {
             true => scope.client.check_and_watch_stat(&path).await.map(|r| (r.0, Some(r.1))),
@@ -97,7 +108,10 @@ impl StatOf {
             None if watch => output::note(format_args!("Watching {path}, which does not exist")),
             None => return Err(ZkError::NoNode).context(path),
         }
-        Ok(watcher.map(|watcher| Watch::Data(path, watcher)))
+        if let Some(watcher) = watcher {
+            watches.add(Watch::Data(path, watcher));
+        }
+        Ok(())
     }
 }
 

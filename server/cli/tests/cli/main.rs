@@ -12,6 +12,7 @@ macro_rules! against_both {
     };
 }
 
+mod balancer;
 mod bench;
 mod connecting;
 mod data;
@@ -23,4 +24,5 @@ mod register;
 mod shell;
 mod tmux;
 mod watch;
+mod zkcli;
 mod znodes;

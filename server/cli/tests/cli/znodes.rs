@@ -132,13 +132,16 @@ fn a_command_with_a_watch_waits_for_its_event(program: Program) {
     let mut ls = cli.spawn("ls -w /w");
     let mut get = cli.spawn("get -w /w");
     let mut stat = cli.spawn("stat -w /w/second");
+    let mut subtree = cli.spawn("ls -R -w /w");
     let add = cli.spawn("--json addWatch /w");
+    subtree.await_output("first");
     for (command, ready) in [(&ls, "first"), (&get, "old"), (&stat, "Watching"), (&add, "Watching")]
     {
         command.await_output(ready);
     }
     cli.script("create /w/second\nset /w new");
     assert_eq!(succeeded(ls.finish()), "first\nNodeChildrenChanged\t/w\n");
+    assert_eq!(succeeded(subtree.finish()), "/w\n/w/first\nNodeChildrenChanged\t/w\n");
     assert_eq!(succeeded(get.finish()), "old\nNodeDataChanged\t/w\n");
     assert_eq!(succeeded(stat.finish()), "NodeCreated\t/w/second\n");
     add.await_output(concat!(
