@@ -1,5 +1,6 @@
 //! What the scenarios are written with.
 
+mod applications;
 mod cluster;
 mod command;
 mod ensemble;
@@ -11,6 +12,7 @@ mod s3;
 mod wait;
 mod writers;
 
+pub use applications::{Curator, Flink, JAVA, classpath};
 pub use cluster::Cluster;
 pub use command::{ROOT, command, output, refused};
 pub use ensemble::Ensemble;

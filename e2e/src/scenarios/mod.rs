@@ -3,6 +3,7 @@
 mod admission;
 mod backup;
 mod clients;
+mod documented;
 mod fit;
 mod heal;
 mod homes;
@@ -57,8 +58,16 @@ pub fn all() -> Vec<Scenario> {
             security::clients_need_tls_and_a_password_once_both_are_required
         )),
         scenario!(Contained, homes::an_ensemble_at_home_restarts_for_no_change_of_record_or_object),
+        in_the_lab(scenario!(
+            Contained,
+            documented::java_curator_and_kazoo_connect_as_the_manual_says
+        )),
         scenario!(Contained, admission::bad_specs_are_refused_with_the_reason),
         scenario!(Contained, admission::the_examples_are_accepted_and_the_fields_explained),
+        in_the_lab(scenario!(
+            Alone,
+            clients::curator_and_flink_run_through_a_resize_a_roll_and_a_dead_node
+        )),
         scenario!(Alone, resize::voters_go_from_1_to_3_to_7_to_3),
         scenario!(Alone, roll::a_new_setting_reaches_observers_first_and_the_leader_last),
         scenario!(Alone, roll::a_bad_image_takes_one_member_until_it_is_reverted),
