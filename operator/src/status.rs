@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use consort_admin::Role;
+use consort_admin::{HoldReason, Role, Status};
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -62,6 +62,8 @@ impl Report<'_> {
             image: Some(blueprint.image.clone()),
             restart: blueprint.requests.restart.clone(),
             update_waiting: self.is_update_waiting(),
+            ensemble_version: self.ensemble_version(),
+            version_held_back_by: self.version_held_back_by(),
             ignored_config: blueprint.check_config().unwrap_or_default(),
             storage_size: sizes.max_by_key(|size| bytes(size)).map(Into::into),
             certificate_expiry: self.certificate_expiry.and_then(time),
@@ -212,6 +214,26 @@ impl Report<'_> {
         });
         let has_old_image = blueprint.image != blueprint.installation.image;
         is_rendered_otherwise || blueprint.spec.image.is_none() && has_old_image
+    }
+
+    /// A leader that reports no version runs a release that knows only the first.
+    fn ensemble_version(&self) -> Option<i64> {
+        let reported = self.view.leader?.ensemble_version.as_ref();
+        Some(reported.map_or(1, |version| version.in_force.into()))
+    }
+
+    fn version_held_back_by(&self) -> BTreeMap<String, String> {
+        let Some(leader) = self.view.leader else { return BTreeMap::new() };
+        let entry = |id, reason: HoldReason| (self.snapshot.names.pod(id), format!("{reason:?}"));
+        if let Some(version) = &leader.ensemble_version {
+            return version.held_back_by.iter().map(|held| entry(held.id, held.reason)).collect();
+        }
+        // A leader that knows nothing of versions cannot tell, so each member's own answer must.
+        let supports_only_the_first = |answer: &&Status| {
+            answer.ensemble_version.as_ref().is_none_or(|version| version.supported == 1)
+        };
+        let older = self.view.seen.answers.values().filter(supports_only_the_first);
+        older.map(|answer| entry(answer.id, HoldReason::OlderRelease)).collect()
     }
 
     fn backup_jobs(&self) -> impl Iterator<Item = &Job> {

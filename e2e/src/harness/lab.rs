@@ -19,14 +19,6 @@ async fn lab(verb: &str, nodes: &[&str]) -> Result<()> {
     output(&mut lab_command(verb, nodes)).await.map(drop)
 }
 
-/// Gives an image a second name on every node.
-pub async fn tag(image: &str, alias: &str) -> Result<()> {
-    for node in NODES {
-        ctr(node, &["image", "tag", "--force", image, alias]).await?;
-    }
-    Ok(())
-}
-
 async fn ctr(node: &str, arguments: &[&str]) -> Result<()> {
     output(lab_command("node", &[node]).args(["ctr", "--namespace", "k8s.io"]).args(arguments))
         .await

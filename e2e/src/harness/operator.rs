@@ -26,6 +26,14 @@ pub async fn install(cluster: &Cluster, chart: &str) -> Result<()> {
     cluster.run(&format!("helm upgrade consort {chart} {flags}")).await.map(drop)
 }
 
+/// Upgrades to a chart and the image under test, with the command that the docs give.
+pub async fn upgrade(cluster: &Cluster, chart: &str) -> Result<()> {
+    let Cluster { repository, tag, .. } = cluster;
+    let image = format!("--set image.repository={repository} --set image.tag={tag}");
+    let flags = format!("--namespace {NAMESPACE} --reset-then-reuse-values {image}");
+    cluster.run(&format!("helm upgrade consort {chart} {flags}")).await.map(drop)
+}
+
 pub async fn uninstall(cluster: &Cluster) -> Result<()> {
     begin_to_uninstall(cluster).await?;
     gone(cluster).await

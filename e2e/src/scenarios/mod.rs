@@ -85,7 +85,7 @@ pub fn all() -> Vec<Scenario> {
         )),
         in_the_lab(scenario!(
             Alone,
-            release::upgrading_and_uninstalling_the_chart_leave_ensembles_alone
+            release::a_released_ensemble_is_upgraded_and_outlives_the_chart
         )),
         // It deletes the CRD, and so every Ensemble in the cluster.
         in_the_lab(scenario!(Alone, release::the_plain_manifests_do_the_main_job)),

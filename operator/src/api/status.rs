@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -50,6 +52,12 @@ pub struct EnsembleStatus {
     pub restart: Option<String>,
     /// This operator would give members a newer image or pod template. Request a restart to take it.
     pub update_waiting: bool,
+    /// The version of the protocol, rules and formats that is in force. It rises once every member
+    /// supports the next. Absent while no member leads.
+    pub ensemble_version: Option<i64>,
+    /// The pods that keep the ensemble version from rising, each with the reason: `OlderRelease` if
+    /// its image or `consort.maxEnsembleVersion` allows no later version, or `NotCaughtUp`.
+    pub version_held_back_by: BTreeMap<String, String>,
     /// Keys of `spec.config` that have no effect, each with the reason.
     pub ignored_config: Vec<String>,
     /// The size of the largest claim.

@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
-use consort_admin::{Follower, Member, Membership, Role, State, Status};
+use consort_admin::{
+    EnsembleVersion, Follower, HoldReason, HoldsBack, Member, Membership, Role, State, Status,
+};
 use consort_operator::api::EnsembleStatus;
 use consort_operator::observe::Snapshot;
 use consort_operator::plan::{Origin, Record, View, plan};
@@ -23,6 +25,14 @@ fn founded() -> Snapshot {
 
 /// The status while `serving` serve under the first of them, and the others are silent.
 fn status(snapshot: &Snapshot, serving: &[u8]) -> EnsembleStatus {
+    status_with_versions(snapshot, serving, |_| None)
+}
+
+fn status_with_versions(
+    snapshot: &Snapshot,
+    serving: &[u8],
+    version_of: impl Fn(u8) -> Option<EnsembleVersion>,
+) -> EnsembleStatus {
     let seat = |id: u8| Member {
         id,
         role: Role::Voter,
@@ -42,6 +52,7 @@ fn status(snapshot: &Snapshot, serving: &[u8]) -> EnsembleStatus {
             members: [1, 2, 3].map(seat).into(),
         }),
         followers: serving[1..].iter().map(|&id| Follower { id, synced: true, lag: 0 }).collect(),
+        ensemble_version: version_of(id),
         ..Status::default()
     };
     let blueprint = &blueprint(&snapshot.ensemble);
@@ -108,4 +119,30 @@ fn a_zone_that_holds_the_quorum_is_named_and_leaves_the_ensemble_ready() {
         status.condition("Resilient").unwrap().message,
         "Losing zone west would lose the quorum"
     );
+}
+
+#[test]
+fn the_version_in_force_is_shown_with_the_members_that_hold_it_back() {
+    let shown = |serving: &[u8], version_of: &dyn Fn(u8) -> Option<EnsembleVersion>| {
+        let status = status_with_versions(&founded(), serving, version_of);
+        let members = status.version_held_back_by.iter();
+        let members = Vec::from_iter(members.map(|(pod, reason)| format!("{pod} {reason}")));
+        (status.ensemble_version, members.join(", "))
+    };
+    let version = |in_force, held_back_by: &[HoldsBack]| EnsembleVersion {
+        in_force,
+        supported: 2,
+        held_back_by: held_back_by.into(),
+    };
+
+    let under_an_older_leader = shown(&[1, 2, 3], &|id| (id == 2).then(|| version(1, &[])));
+    let older = "zk-voter-1-0 OlderRelease, zk-voter-3-0 OlderRelease";
+    assert_eq!(under_an_older_leader, (Some(1), older.into()));
+
+    let down = [HoldsBack { id: 3, reason: HoldReason::NotCaughtUp }];
+    let with_one_down = shown(&[1, 2], &|id| Some(version(1, if id == 1 { &down } else { &[] })));
+    assert_eq!(with_one_down, (Some(1), "zk-voter-3-0 NotCaughtUp".into()));
+
+    assert_eq!(shown(&[1, 2, 3], &|_| Some(version(2, &[]))), (Some(2), String::new()));
+    assert_eq!(shown(&[], &|_| None), (None, String::new()));
 }
