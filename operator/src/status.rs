@@ -46,6 +46,7 @@ impl Report<'_> {
             (condition::PROGRESSING, self.progressing()),
             (condition::DEGRADED, self.degraded()),
             (condition::RESILIENT, self.resilient()),
+            (condition::MEMORY_PRESSURE, self.memory_pressure()),
         ];
         let (ensemble, role) = (label::ENSEMBLE, label::ROLE);
         EnsembleStatus {
@@ -204,6 +205,25 @@ impl Report<'_> {
         verdict(true, "Spread", format!("The quorum can lose {spare} of {} voters", voters.len()))
     }
 
+    fn memory_pressure(&self) -> Verdict {
+        const WAY_OUT: &str = "Raise the memory limit in spec.pod.resources, or delete znodes";
+        let answers = self.view.seen.answers.values();
+        let reports = answers.filter_map(|answer| Some((answer.id, answer.tree_memory?)));
+        if reports.clone().any(|(_, memory)| memory.is_full()) {
+            let message = format!("Writes that grow the tree are refused. {WAY_OUT}");
+            return verdict(true, "TreeFull", message);
+        }
+        match reports.min_by_key(|(_, memory)| memory.capacity_bytes) {
+            Some((id, memory)) if memory.is_nearly_full() => {
+                let pod = self.snapshot.names.pod(id);
+                let message = format!("The tree takes over 80% of what {pod} can hold. {WAY_OUT}");
+                verdict(true, "TreeNearlyFull", message)
+            }
+            Some(_) => verdict(false, "HasRoom", "The tree has room to grow"),
+            None => verdict(false, "NotReported", "No member reports the size of its tree"),
+        }
+    }
+
     fn is_update_waiting(&self) -> bool {
         let blueprint = self.blueprint;
         let is_rendered_otherwise = self.snapshot.sets().any(|(set, object)| {
@@ -266,6 +286,7 @@ pub fn news(before: &EnsembleStatus, after: &EnsembleStatus) -> Vec<(bool, Strin
     let worth_telling = [
         (condition::READY, true, is_ready),
         (condition::DEGRADED, true, true),
+        (condition::MEMORY_PRESSURE, true, true),
         (condition::RESILIENT, false, is_ready),
     ];
     for (type_, truth, applies) in worth_telling {
@@ -274,7 +295,8 @@ pub fn news(before: &EnsembleStatus, after: &EnsembleStatus) -> Vec<(bool, Strin
             continue;
         };
         let was_told = before.condition(type_).is_some_and(|then| {
-            let counted = type_ == condition::DEGRADED || before.is(condition::READY);
+            let is_always_told = [condition::DEGRADED, condition::MEMORY_PRESSURE].contains(&type_);
+            let counted = is_always_told || before.is(condition::READY);
             counted && (type_ == condition::READY || then.reason == now.reason)
         });
         if !was_told {

@@ -16,6 +16,8 @@ pub mod condition {
     pub const DEGRADED: &str = "Degraded";
     /// The quorum would outlast the loss of any one voter, node or zone.
     pub const RESILIENT: &str = "Resilient";
+    /// The tree is close to what some member has memory for, or has reached it.
+    pub const MEMORY_PRESSURE: &str = "MemoryPressure";
 }
 
 /// What the members last said of themselves.
@@ -24,7 +26,7 @@ pub mod condition {
 pub struct EnsembleStatus {
     /// The generation of the spec that this status describes.
     pub observed_generation: Option<i64>,
-    /// Ready, Available, Progressing, Degraded and Resilient.
+    /// Ready, Available, Progressing, Degraded, Resilient and MemoryPressure.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// What to give applications: every voter, on the TLS port if `tls.required` is set. The

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use consort_admin::{
     EnsembleVersion, Follower, HoldReason, HoldsBack, Member, Membership, Role, State, Status,
+    TreeMemory,
 };
 use consort_operator::api::EnsembleStatus;
 use consort_operator::observe::Snapshot;
@@ -25,13 +26,14 @@ fn founded() -> Snapshot {
 
 /// The status while `serving` serve under the first of them, and the others are silent.
 fn status(snapshot: &Snapshot, serving: &[u8]) -> EnsembleStatus {
-    status_with_versions(snapshot, serving, |_| None)
+    status_with_answers(snapshot, serving, |_| Status::default())
 }
 
-fn status_with_versions(
+/// `rest` gives what else each member says.
+fn status_with_answers(
     snapshot: &Snapshot,
     serving: &[u8],
-    version_of: impl Fn(u8) -> Option<EnsembleVersion>,
+    rest: impl Fn(u8) -> Status,
 ) -> EnsembleStatus {
     let seat = |id: u8| Member {
         id,
@@ -52,8 +54,7 @@ fn status_with_versions(
             members: [1, 2, 3].map(seat).into(),
         }),
         followers: serving[1..].iter().map(|&id| Follower { id, synced: true, lag: 0 }).collect(),
-        ensemble_version: version_of(id),
-        ..Status::default()
+        ..rest(id)
     };
     let blueprint = &blueprint(&snapshot.ensemble);
     let answers = serving.iter().map(answer).map(|answer| (answer.id, answer)).collect();
@@ -124,7 +125,8 @@ fn a_zone_that_holds_the_quorum_is_named_and_leaves_the_ensemble_ready() {
 #[test]
 fn the_version_in_force_is_shown_with_the_members_that_hold_it_back() {
     let shown = |serving: &[u8], version_of: &dyn Fn(u8) -> Option<EnsembleVersion>| {
-        let status = status_with_versions(&founded(), serving, version_of);
+        let rest = |id| Status { ensemble_version: version_of(id), ..Status::default() };
+        let status = status_with_answers(&founded(), serving, rest);
         let members = status.version_held_back_by.iter();
         let members = Vec::from_iter(members.map(|(pod, reason)| format!("{pod} {reason}")));
         (status.ensemble_version, members.join(", "))
@@ -145,4 +147,26 @@ fn the_version_in_force_is_shown_with_the_members_that_hold_it_back() {
 
     assert_eq!(shown(&[1, 2, 3], &|_| Some(version(2, &[]))), (Some(2), String::new()));
     assert_eq!(shown(&[], &|_| None), (None, String::new()));
+}
+
+#[test]
+fn a_tree_that_fills_up_is_reported_once_beforehand_and_once_when_it_is_full() {
+    let at = |bytes| {
+        status_with_answers(&founded(), &[1, 2, 3], |id| {
+            let capacity_bytes = if id == 2 { 100 } else { 200 };
+            let memory = TreeMemory { bytes, capacity_bytes, limit_bytes: Some(100) };
+            Status { tree_memory: Some(memory), ..Status::default() }
+        })
+    };
+    let pressure = |bytes| at(bytes).condition("MemoryPressure").cloned().unwrap();
+    assert_eq!([80, 81, 100].map(|bytes| pressure(bytes).status), ["False", "True", "True"]);
+    assert!(pressure(81).message.contains("zk-voter-2-0"));
+
+    let warnings = |before, after| {
+        let news = consort_operator::status::news(&at(before), &at(after));
+        Vec::from_iter(news.into_iter().map(|(is_warning, reason, _)| (is_warning, reason)))
+    };
+    assert_eq!(warnings(80, 81), [(true, "TreeNearlyFull".to_owned())]);
+    assert_eq!(warnings(81, 90), []);
+    assert_eq!(warnings(90, 100), [(true, "TreeFull".to_owned())]);
 }
