@@ -67,7 +67,7 @@ pub(crate) fn config(r: &mut Reader, layout: Layout, id: u8) -> Config {
         http: http(r),
         admin,
         words: words(r, clients.read_only_mode),
-        enforce_quota: r.flag("enforceQuota", true),
+        enforce_quota: r.get("enforceQuota", value::boolean),
         extended_types: r.flag("extendedTypesEnabled", true),
         container_check_interval: Duration::from_millis(container_check_ms),
         max_ensemble_version: r.get("consort.maxEnsembleVersion", at_least(1)),

@@ -24,7 +24,8 @@ pub struct Config {
     /// The mutual-TLS admin API. When it is set, so is `peers.tls`.
     pub admin: Option<Listen>,
     pub words: Whitelist,
-    pub enforce_quota: bool,
+    /// `None` if the key is not given, which means yes from ensemble version 2.
+    pub enforce_quota: Option<bool>,
     /// TTL nodes may be created.
     pub extended_types: bool,
     /// How long a container must have been empty before it is deleted.

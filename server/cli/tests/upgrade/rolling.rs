@@ -29,9 +29,13 @@ fn a_roll_loses_nothing_and_the_version_rises_with_its_last_member() {
     let writer = Writer::start(&ensemble);
     roll(&mut ensemble, &writer, &consort(), &[1, 2, 3]);
     await_held_back_by(&ensemble, "4");
+    // Until the version rises, a write must fare the same through every member.
+    let cli = Cli(ensemble[1].address());
+    cli.script("create /limited\nsetquota -N 1 /limited\ncreate /limited/before");
 
     roll(&mut ensemble, &writer, &consort(), &[4]);
     await_version(&ensemble, "2");
+    assert!(!cli.feed("create /limited/after", "").status.success());
     writer.finish(&ensemble);
     await_equal_trees(&ensemble);
 }

@@ -81,6 +81,7 @@ impl State {
     fn rules(&self, settings: &Settings) -> Rules {
         let mut rules = settings.rules;
         if self.replica.version() >= Version::V2 {
+            rules.enforce_quota |= settings.quotas_from_version_2;
             rules.max_path_bytes = Some(settings.max_path);
             rules.max_footprint = Some(self.capacity.limit_bytes());
         }

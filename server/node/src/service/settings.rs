@@ -18,6 +18,8 @@ pub struct Settings {
     pub memory: Shares,
     /// The rules that every ensemble version knows.
     pub rules: Rules,
+    /// Hard quotas are enforced once ensemble version 2 is in force, even if `rules` says no.
+    pub quotas_from_version_2: bool,
     pub users: Users,
     /// Makes sessions' passwords.
     pub passwords: fn() -> Password,
@@ -40,7 +42,7 @@ impl Settings {
             max_path: clients.max_path,
             memory: Shares::of(config),
             rules: Rules {
-                enforce_quota: config.enforce_quota,
+                enforce_quota: config.enforce_quota == Some(true),
                 extended_types: config.extended_types,
                 digest: auth.digest.is_some(),
                 sasl: !auth.sasl_sources().is_empty(),
@@ -48,6 +50,7 @@ impl Settings {
                 host: auth.host_acl,
                 ..Rules::default()
             },
+            quotas_from_version_2: config.enforce_quota.is_none(),
             users,
             passwords: rand::random,
             skip_acl: auth.skip_acl,
