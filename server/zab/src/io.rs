@@ -110,6 +110,8 @@ pub enum DiskOp {
     /// Drop the entries after this zxid.
     Truncate(Zxid),
     Save(Promise),
+    /// Does nothing. Once it is done, so is everything before it.
+    Barrier,
     /// A chunk at offset 0 starts over. The last one installs the snapshot, and is answered by
     /// [`DiskReply::Installed`] or [`DiskReply::Rejected`].
     Receive(SnapshotChunk),

@@ -141,22 +141,34 @@ impl Local {
         self.disk.waited(self.now.uptime) > self.disk_patience() && self.may_be_replaceable()
     }
 
+    /// Whether its flushes take seconds, or did so lately.
+    pub fn disk_is_slow(&self) -> bool {
+        self.is_flush_slow() || self.now.uptime < self.slow_until
+    }
+
     /// A voter that is out of reach counts as healthy, as it may be the others' way to a quorum.
+    /// Before there is an ensemble, there is no service for this member to hold up.
     fn may_be_replaceable(&self) -> bool {
-        let may_be_healthy = |id| {
+        // At version 1 no peer can say that it is slow, and stuck members that went by each
+        // other's being unfit would change their minds with every notice.
+        let peers_tell = self.log.ensemble_version() >= Version::V2;
+        let is_known_to_be_slow = |id| {
             let keenness = self.peers.notice(id).map(|notice| notice.keenness);
-            id != self.settings.id && !matches!(keenness, Some(Keenness::Slow | Keenness::Unfit))
+            peers_tell && matches!(keenness, Some(Keenness::Slow | Keenness::Unfit))
         };
-        match (self.founded_membership(), &self.founding) {
-            (Some(membership), _) => membership.is_quorum(|id, _| may_be_healthy(id)),
-            (None, Some(plan)) => plan.founders.seats().any(|(id, _)| id != self.settings.id),
-            (None, None) => true,
-        }
+        self.founded_membership().is_some_and(|membership| {
+            membership.is_quorum(|id, _| id != self.settings.id && !is_known_to_be_slow(id))
+        })
     }
 
     pub fn accept_epoch(&mut self, epoch: u32) -> Ticket {
         let promised = self.promise.accepted_epoch;
         assert!(epoch >= promised, "epoch {epoch} breaks the promise of epoch {promised}");
+        // Saving takes two flushes. A slow disk that repeated them at each attempt to follow would
+        // be unfit again before every attempt had begun.
+        if epoch == promised {
+            return self.ask_disk(DiskOp::Barrier);
+        }
         self.promise.accepted_epoch = epoch;
         self.ask_disk(DiskOp::Save(self.promise))
     }
@@ -252,14 +264,13 @@ impl Local {
     pub fn keenness(&self) -> Keenness {
         let Settings { id, incarnation, .. } = self.settings;
         let leaving = self.founded_membership().is_some_and(|m| !m.keeps_vote(id, incarnation));
-        let is_slow = self.is_flush_slow() || self.now.uptime < self.slow_until;
         if self.promise.fenced || self.installing || self.disk_is_stuck() {
             Keenness::Unfit
         } else if self.now.uptime < self.shy_until {
             Keenness::Shy
         } else if self.retiring || leaving {
             Keenness::Reluctant
-        } else if is_slow && self.log.ensemble_version() >= Version::V2 {
+        } else if self.disk_is_slow() && self.log.ensemble_version() >= Version::V2 {
             Keenness::Slow
         } else if self.chosen {
             Keenness::Chosen

@@ -106,6 +106,7 @@ impl Disk {
                 self.state.promise = promise;
                 self.store.save_state(&codec::to_vec(&self.state))?;
             }
+            DiskOp::Barrier => {}
             DiskOp::Receive(chunk) => match self.receive(&chunk, done) {
                 Err(error) if error.kind() == ErrorKind::Transfer => {
                     tracing::warn!("{error}");

@@ -85,6 +85,7 @@ impl Replica {
             DiskOp::Append(entry) => self.log.push(entry),
             DiskOp::Truncate(after) => self.log.truncate(self.count_through(after)),
             DiskOp::Save(promise) => self.promise = promise,
+            DiskOp::Barrier => {}
             DiskOp::ReadLog { peer, after, .. } => {
                 let entries = Some(self.log[self.count_through(after)..].to_vec());
                 return Some(DiskReply::Entries { peer, after, entries });

@@ -33,7 +33,7 @@ pub enum Fault {
     FailSync(u64),
     FillDisk,
     HangDisk,
-    /// Every flush of the log takes this much longer.
+    /// Every sync takes this much longer.
     SlowDisk {
         ms: u64,
     },

@@ -35,11 +35,13 @@ pub(super) struct Process {
     pub clock: Arc<Mutex<Now>>,
     /// For the consensus layer.
     pub inputs: Vec<Input>,
-    /// What every flush of the log takes beyond the plan's usual time.
+    /// What every sync takes beyond the plan's usual time.
     pub flush_delay: Duration,
     waker: Waker,
     disk: Disk,
     ops: Vec<DiskOp>,
+    /// When the disk will have finished `ops`.
+    ops_done: Duration,
     installed: VecDeque<Replica>,
     snapshot: Option<Snapshot>,
     events: VecDeque<Event>,
@@ -100,6 +102,7 @@ impl Process {
             waker: world.agenda.waker(Job::Consensus(id)),
             disk,
             ops: Vec::new(),
+            ops_done: Duration::ZERO,
             installed: VecDeque::new(),
             snapshot: None,
             events: VecDeque::new(),
@@ -145,9 +148,17 @@ impl Process {
                         world.turning_point = Some(id);
                     }
                     if self.ops.is_empty() {
-                        let end = world.agenda.flush_end() + self.flush_delay;
-                        world.agenda.at(end, Job::Disk(id));
+                        self.ops_done = world.agenda.flush_end();
                     }
+                    // Saving syncs a file and its directory. All appends share one further sync.
+                    let has_append = self.ops.iter().any(|op| matches!(op, DiskOp::Append(_)));
+                    let syncs = match op {
+                        DiskOp::Save(_) => 2,
+                        DiskOp::Append(_) => u32::from(!has_append),
+                        _ => 0,
+                    };
+                    self.ops_done += self.flush_delay * syncs;
+                    world.agenda.at(self.ops_done.max(world.agenda.now), Job::Disk(id));
                     self.ops.push(op);
                 }
                 Effect::Event(Event::Reconfigured { id, outcome }) => {
@@ -177,10 +188,11 @@ impl Process {
     }
 
     pub fn run_disk(&mut self, world: &mut World) -> Result<(), Fatal> {
-        let (id, ops) = (self.settings.id, std::mem::take(&mut self.ops));
-        if ops.is_empty() {
+        let is_still_at_work = !self.flush_delay.is_zero() && world.agenda.now < self.ops_done;
+        if self.ops.is_empty() || is_still_at_work {
             return Ok(());
         }
+        let (id, ops) = (self.settings.id, std::mem::take(&mut self.ops));
         world.audit.disk_begins(self.disk_id(), &ops);
         let done = self.disk.execute(ops.clone())?;
         world.audit.disk_done(self.disk_id(), &ops, &done.replies);
@@ -248,7 +260,7 @@ fn is_turning_point(op: &DiskOp) -> bool {
             entry.zxid.counter() == 0 || matches!(entry.body, Body::Membership(_))
         }
         DiskOp::Receive(chunk) => chunk.is_last,
-        DiskOp::Save(_) | DiskOp::Truncate(_) => true,
+        DiskOp::Save(_) | DiskOp::Barrier | DiskOp::Truncate(_) => true,
         DiskOp::ReadLog { .. } | DiskOp::ReadSnapshot { .. } => false,
     }
 }

@@ -161,3 +161,24 @@ fn members_whose_disks_are_all_slow_replace_their_leader() {
     sim.run_for(seconds(10));
     assert_eq!(sim.await_leader(), 2);
 }
+
+#[test]
+fn members_whose_disks_are_slow_from_the_start_found_an_ensemble() {
+    for voters in [1, 3] {
+        let mut sim = Simulator::new(1, Plan::voters(voters));
+        sim.inflict(Fault::SlowDisk { ms: 6000 }, 1..=voters);
+        (1..=voters).for_each(|id| sim.start(id));
+        sim.run_for(seconds(45));
+        sim.run_until("all to serve", Simulator::is_settled);
+        assert_eq!(sim.tally().epochs, 1);
+    }
+}
+
+#[test]
+fn a_member_with_a_slow_disk_follows_a_new_leader() {
+    let mut sim = established(Plan::voters(5));
+    sim.inflict(Fault::SlowDisk { ms: 4000 }, [1]);
+    sim.inflict(Fault::Kill, [5]);
+    sim.run_until("member 1 to follow", |sim| sim.standing(1).leader == Some(4));
+    sim.write_through(1, 1);
+}

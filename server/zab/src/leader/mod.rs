@@ -326,7 +326,7 @@ impl Leader {
 /// How long a quorum may take to promise a new epoch. A disk that the others can do without is
 /// unfit rather than slow, so it does not lengthen this.
 fn time_to_agree(local: &Local) -> Duration {
-    let of_peers = local.peers.notices().map(|(_, notice)| notice.keenness);
-    let is_any_slow = of_peers.chain([local.keenness()]).any(|keenness| keenness == Keenness::Slow);
+    let is_any_slow = local.disk_is_slow()
+        || local.peers.notices().any(|(_, notice)| notice.keenness == Keenness::Slow);
     local.settings.patience * if is_any_slow { SLOW_DISK_ALLOWANCE } else { 1 }
 }
