@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use crate::founding::absent_voters_allow;
+use crate::founding::absent_members_allow;
 use crate::local::Local;
 use crate::{Incarnation, Keenness, MemberId, Membership, Notice, Role, Stance, Zxid};
 
@@ -157,7 +157,8 @@ impl Election {
         });
         let since = *self.founders_since.insert(founders_since.unwrap_or(local.now.uptime));
         let waited = local.now.uptime.saturating_sub(since);
-        (!history_in_reach && absent_voters_allow(local, &electorate, waited)).then_some(electorate)
+        (!history_in_reach && absent_members_allow(local, &electorate, waited))
+            .then_some(electorate)
     }
 }
 

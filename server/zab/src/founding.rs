@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::local::Local;
-use crate::{MemberId, Membership};
+use crate::{MemberId, Membership, Role};
 
 /// How many of the planned voters must be present and blank for them to found an ensemble.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,8 +27,8 @@ pub(crate) struct FoundingPlan {
 /// Why a member has no leader, when more than an election is needed for it to get one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Waiting {
-    /// It is blank, and these voters have yet to say that they are blank too.
-    ForVoters(Vec<MemberId>),
+    /// It is blank, and these members have yet to say that they are blank too.
+    ForMembers(Vec<MemberId>),
     /// It is blank, and may not found an ensemble.
     ForHistory,
     /// It is blank, and this peer holds history but has no leader.
@@ -37,30 +37,33 @@ pub enum Waiting {
     LostDisks(Vec<MemberId>),
 }
 
-/// Whether the planned voters that have not spoken allow a founding that has been possible for
+/// Whether the planned members that have not spoken allow a founding that has been possible for
 /// `waited`. The caller has checked that no peer within reach holds history.
-pub(crate) fn absent_voters_allow(local: &Local, voters: &Membership, waited: Duration) -> bool {
-    let absent = absent_voters(local, voters);
-    absent.is_empty() || (awaited(local, absent).is_empty() && waited >= local.settings.silence)
+pub(crate) fn absent_members_allow(local: &Local, planned: &Membership, waited: Duration) -> bool {
+    let have_all_spoken = absent_members(local, planned).next().is_none();
+    have_all_spoken || (awaited(local, planned).is_empty() && waited >= local.settings.silence)
 }
 
-fn absent_voters(local: &Local, voters: &Membership) -> Vec<MemberId> {
-    let ids = voters.seats().map(|(id, _)| id);
-    ids.filter(|&id| id != local.settings.id && local.peers.notice(id).is_none()).collect()
+/// Observers count too, as one may hold the last copy of the history.
+fn absent_members(local: &Local, planned: &Membership) -> impl Iterator<Item = (MemberId, Role)> {
+    let roles = planned.members.iter().map(|(&id, member)| (id, member.role));
+    roles.filter(|&(id, _)| id != local.settings.id && local.peers.notice(id).is_none())
 }
 
-/// Those of the absent voters that no length of waiting can excuse.
-fn awaited(local: &Local, mut absent: Vec<MemberId>) -> Vec<MemberId> {
+/// The absent members that no length of waiting can excuse.
+fn awaited(local: &Local, planned: &Membership) -> Vec<MemberId> {
     // A restored history is the data that its user wants served. A founding entry in the log shows
     // that the question was settled when that entry was proposed.
     if local.log.membership().is_some() {
         return Vec::new();
     }
-    if local.founding.as_ref().is_some_and(|plan| plan.quorum == FoundingQuorum::Majority) {
+    let needs_every_voter =
+        local.founding.as_ref().is_some_and(|plan| plan.quorum == FoundingQuorum::Everyone);
+    let is_awaited = |&(id, role): &(MemberId, Role)| {
         // Only a member with data takes long to load, so one that does is no blank member.
-        absent.retain(|&id| local.peers.is_loading(id, local.now.uptime));
-    }
-    absent
+        (needs_every_voter && role == Role::Voter) || local.peers.is_loading(id, local.now.uptime)
+    };
+    absent_members(local, planned).filter(is_awaited).map(|(id, _)| id).collect()
 }
 
 /// For a member that is LOOKING.
@@ -72,8 +75,8 @@ pub(crate) fn waiting(local: &Local) -> Option<Waiting> {
         return Some(Waiting::ForQuorumOf(holder));
     }
     let Some(plan) = &local.founding else { return Some(Waiting::ForHistory) };
-    let awaited = awaited(local, absent_voters(local, &plan.founders));
-    (!awaited.is_empty()).then_some(Waiting::ForVoters(awaited))
+    let awaited = awaited(local, &plan.founders);
+    (!awaited.is_empty()).then_some(Waiting::ForMembers(awaited))
 }
 
 /// The voters that are back on another disk, if no quorum is possible without their old ones.

@@ -63,7 +63,8 @@ pub enum Input {
     LinkUp(MemberId, Version),
     LinkDown(MemberId),
     /// The peer's port takes connections and does not answer them, as it does while the peer loads
-    /// its data. The driver repeats this for as long as it lasts.
+    /// its data. Or the peer holds history of a version that this member lacks. Either way it is
+    /// there and is not blank. The driver repeats this for as long as it lasts.
     Loading(MemberId),
     Message(MemberId, Message),
     /// Part of a long message has arrived, so the peer is not silent.

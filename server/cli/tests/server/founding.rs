@@ -82,3 +82,14 @@ fn the_peer_port_opens_before_the_data_is_loaded() {
     let log = servers[1].log();
     assert!(log.find("listening for peers").unwrap() < log.find("loaded the data").unwrap());
 }
+
+#[test]
+fn a_majority_founds_nothing_beside_a_member_that_it_cannot_link_with_for_its_version() {
+    let mut servers = server().voters(3).config("db.autocreate=true").start();
+    for id in [1, 2] {
+        servers[id].wipe();
+        servers[id].configure("consort.maxEnsembleVersion=1");
+    }
+    start_first_two(&mut servers);
+    assert_waits(&servers, 2, WAITS_FOR_3);
+}

@@ -44,6 +44,15 @@ pub(super) struct Greeted {
     pub stream: Box<dyn Stream>,
 }
 
+/// What the connections of one dial share.
+struct Attempt<'a> {
+    peer: MemberId,
+    is_loading: &'a (dyn Fn() + Sync),
+    /// Two addresses may lead to the same peer. If both said hello, the peer would keep the later
+    /// link and this member the earlier, and each would close the other's.
+    turn_to_greet: tokio::sync::Mutex<()>,
+}
+
 pub(super) struct Greeter {
     me: MemberId,
     boot: u64,
@@ -82,7 +91,7 @@ impl Greeter {
     }
 
     /// Tries every address of `peer` at once, resolving names afresh. Calls `is_loading` if one of
-    /// them takes the connection and leaves it unanswered.
+    /// them takes the connection and leaves it unanswered, or holds history of a later version.
     pub async fn dial(&self, peer: MemberId, is_loading: &(dyn Fn() + Sync)) -> Option<Greeted> {
         let (names, hint) = {
             let directory = self.directory.lock();
@@ -93,13 +102,13 @@ impl Greeter {
         for name in foreign {
             self.complain(format!("{name} is not dialled, as it lies outside this member's home"));
         }
-        // Dialling one place twice would make two links, and each side might keep another.
         let dialled = &Mutex::new(BTreeSet::from_iter(hint));
+        let attempt = &Attempt { peer, is_loading, turn_to_greet: tokio::sync::Mutex::new(()) };
         let by_name = names.into_iter().map(|name| {
             async move {
                 for address in resolve(&name).await {
                     let is_new = dialled.lock().insert(address);
-                    if is_new && let Some(greeted) = self.dial_at(peer, address, is_loading).await {
+                    if is_new && let Some(greeted) = self.dial_at(address, attempt).await {
                         return Ok(greeted);
                     }
                 }
@@ -107,21 +116,17 @@ impl Greeter {
             }
             .boxed()
         });
-        let by_hint =
-            async { self.dial_at(peer, hint.ok_or(())?, is_loading).await.ok_or(()) }.boxed();
+        let by_hint = async { self.dial_at(hint.ok_or(())?, attempt).await.ok_or(()) }.boxed();
         let attempts = select_ok(by_name.chain([by_hint]));
         Some(timeout(HANDSHAKE_LIMIT, attempts).await.ok()?.ok()?.0)
     }
 
-    async fn dial_at(
-        &self,
-        peer: MemberId,
-        at: SocketAddr,
-        is_loading: &(dyn Fn() + Sync),
-    ) -> Option<Greeted> {
+    async fn dial_at(&self, at: SocketAddr, attempt: &Attempt<'_>) -> Option<Greeted> {
+        let Attempt { peer, is_loading, ref turn_to_greet } = *attempt;
         let stream = timeout(CONNECT_LIMIT, self.connect(at)).await.ok()?.ok()?;
         let greeting = async {
             let (mut stream, certificate) = self.secure(stream, true).await?;
+            let _turn = turn_to_greet.lock().await;
             // Up to here the peer knows nothing of this dial, so dropping it costs neither side.
             if self.directory.lock().is_linked(peer) {
                 return Err(io::ErrorKind::AlreadyExists.into());
@@ -133,6 +138,9 @@ impl Greeter {
                 return Err(io::Error::other(format!("it is member {from}, not {peer}")));
             }
             self.check_certificate(peer, certificate, self.verify_server_names)?;
+            if hello.oldest_version > self.newest_version {
+                is_loading();
+            }
             self.check_versions(&hello)?;
             Ok(self.admit(hello, at.ip(), self.me, stream))
         };

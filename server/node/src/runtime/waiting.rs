@@ -34,7 +34,7 @@ impl WaitingLog {
 /// `None` for a new member of a managed ensemble, which waits for the operator as a matter of course.
 pub(super) fn explain(waiting: Waiting, mode: Mode) -> Option<String> {
     Some(match &waiting {
-        Waiting::ForVoters(ids) => format!(
+        Waiting::ForMembers(ids) => format!(
             "this member has no data, and waits for {}, which may hold the ensemble's. If this is \
              a new ensemble, start every voter once. To found it without them, create the file \
              `initialize` in the dataDir of the members that are up, and restart those",

@@ -3,7 +3,7 @@
 use consort_sim::simulator::{Fault, Plan, Simulator};
 use consort_zab::{FoundingQuorum, MemberId, Waiting};
 
-use crate::script::{Script, seconds, three_voters};
+use crate::script::{Script, established, seconds, three_voters};
 
 fn waiting(sim: &Simulator, id: MemberId) -> Option<Waiting> {
     sim.zab(id).unwrap().waiting()
@@ -14,7 +14,7 @@ fn blank_members_found_nothing_until_every_voter_has_answered() {
     let mut sim = Simulator::new(1, Plan { observers: 1, ..Plan::voters(5) });
     sim.repair([1, 2, 4]);
     sim.assert_nobody_leads();
-    assert_eq!(waiting(&sim, 1), Some(Waiting::ForVoters(vec![3, 5])));
+    assert_eq!(waiting(&sim, 1), Some(Waiting::ForMembers(vec![3, 5])));
 
     sim.repair([3, 5]);
     sim.write_through(1, 1);
@@ -29,7 +29,7 @@ fn two_wiped_members_serve_no_empty_tree_whether_the_third_is_down_or_up() {
     sim.inflict(Fault::Wipe, [1, 2]);
     sim.repair([1, 2]);
     sim.assert_nobody_leads();
-    assert_eq!(waiting(&sim, 2), Some(Waiting::ForVoters(vec![3])));
+    assert_eq!(waiting(&sim, 2), Some(Waiting::ForMembers(vec![3])));
 
     sim.repair([3]);
     sim.assert_nobody_leads();
@@ -55,8 +55,18 @@ fn a_majority_that_may_found_still_waits_for_a_voter_that_is_loading() {
     for _ in 0..4 {
         sim.announce_loading(3);
         sim.run_for(seconds(6));
-        assert_eq!((sim.leader(), waiting(&sim, 2)), (None, Some(Waiting::ForVoters(vec![3]))));
+        assert_eq!((sim.leader(), waiting(&sim, 2)), (None, Some(Waiting::ForMembers(vec![3]))));
     }
     // It has died instead of finishing.
     assert_eq!(sim.await_leader(), 2);
+}
+
+#[test]
+fn a_wiped_voter_founds_nothing_beside_an_observer_that_holds_the_history() {
+    let mut sim = established(Plan { observers: 1, ..Plan::voters(1) });
+    sim.write_through(2, 1);
+    sim.inflict(Fault::Wipe, [1]);
+    sim.repair([1]);
+    sim.assert_nobody_leads();
+    assert_eq!(waiting(&sim, 1), Some(Waiting::ForQuorumOf(2)));
 }
