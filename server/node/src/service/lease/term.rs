@@ -9,6 +9,7 @@
 //! Where a confirmation takes longer than that, the member stretches its lease, and checks the rule
 //! for each session instead. The leader's slack stays the same, so members need agree on nothing.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use consort_zab::Zxid;
@@ -53,8 +54,8 @@ pub(super) struct Term {
     stretched_until: Duration,
     /// How long the last confirmation took.
     delay: Duration,
-    /// A zxid of the leader's that this member has yet to apply, and when it heard of it.
-    behind: Option<(Zxid, Duration)>,
+    /// The leader's zxids that this member has yet to apply, and when it heard of each.
+    behind: VecDeque<(Zxid, Duration)>,
 }
 
 impl Term {
@@ -67,11 +68,11 @@ impl Term {
     pub fn extend(&mut self, confirmation: Confirmation, now: Duration) -> bool {
         let Confirmation { sent, leader_applied, own_applied } = confirmation;
         // A confirmation overtakes proposals, so it does not show that this member keeps up.
-        self.behind.take_if(|(awaited, _)| own_applied >= *awaited);
-        if own_applied < leader_applied {
-            self.behind.get_or_insert((leader_applied, now));
+        if self.behind.back().is_none_or(|&(awaited, _)| awaited < leader_applied) {
+            self.behind.push_back((leader_applied, now));
         }
-        if self.behind.is_some_and(|(_, since)| now > since + LONGEST) {
+        while self.behind.pop_front_if(|(awaited, _)| *awaited <= own_applied).is_some() {}
+        if self.behind.front().is_some_and(|&(_, since)| now > since + LONGEST) {
             return false;
         }
         self.delay = now.saturating_sub(sent);
@@ -147,5 +148,6 @@ mod tests {
         assert!(extend(0, 5, 1) && extend(10_000, 6, 4));
         assert!(!extend(10_001, 7, 4));
         assert!(extend(10_002, 8, 5));
+        assert!(!extend(20_001, 9, 5), "it heard of zxid 6 over ten seconds ago");
     }
 }
