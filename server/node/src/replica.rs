@@ -7,6 +7,7 @@ use consort_tree::{Caller, Changes, Frozen, Session, Stamp, Tree};
 use consort_wire::{self as wire, ErrorCode, OpCode, Reader, Record, Request, RequestHeader};
 use consort_zab::{Body, Checkpoint, Entry, Membership, Version, Zxid};
 
+use crate::disk::TreeSize;
 use crate::transaction::{Handshake, Header, TreeLimit};
 use crate::{Fatal, roster};
 
@@ -93,6 +94,10 @@ impl Replica {
     /// The ensemble version that is in force at [`Self::zxid`].
     pub fn version(&self) -> Version {
         self.membership.as_ref().map_or(Version::OLDEST, |members| members.ensemble_version)
+    }
+
+    pub fn tree_size(&self) -> TreeSize {
+        TreeSize { zxid: self.zxid, bytes: self.tree.footprint() }
     }
 
     pub fn checkpoint(&self) -> Checkpoint {

@@ -17,7 +17,7 @@ fn take_snapshot(disk: &mut Disk, zxid: u64) {
     let identity = Identity { ensemble: 1, predecessor: None };
     let membership = Arc::new(Membership::unfounded(identity, Default::default()));
     let image = Replica::new(Tree::new(), Zxid(zxid), Some(membership)).freeze().unwrap();
-    let finished = disk.begin_snapshot(image).unwrap().unwrap().run().unwrap();
+    let finished = disk.begin_snapshot(|| Some(image)).unwrap().unwrap().run().unwrap();
     disk.finish_snapshot(finished, None).unwrap().delete().unwrap();
 }
 
@@ -62,7 +62,8 @@ fn a_follower_that_damage_has_stranded_gets_no_snapshot_that_is_behind_it() {
     assert!(files.flip_byte(Path::new("/data/log-0000000001"), 4 * SECTOR + 20));
 
     let (peer, after) = (2, Zxid(3));
-    let done = disk.execute(vec![DiskOp::ReadLog { peer, after, max_bytes: 1000 }]).unwrap();
+    let read = DiskOp::ReadLog { peer, after, max_bytes: 1000, or_snapshot: false };
+    let done = disk.execute(vec![read]).unwrap();
     assert_eq!(done.replies[0], DiskReply::Entries { peer, after, entries: None });
     assert_eq!(offered_snapshot(&mut disk), None);
 

@@ -148,6 +148,12 @@ impl Store {
         self.log.epoch_ends()
     }
 
+    /// Whether the records after `after`, up to `through`, fill more than a log file and take more
+    /// than `bytes`. It counts whole files, and so errs towards no.
+    pub fn is_log_larger_than(&self, bytes: u64, after: u64, through: u64) -> bool {
+        self.log.bytes_between(after, through) > bytes.max(self.options.segment_bytes)
+    }
+
     /// The newest snapshot.
     pub fn snapshot(&self) -> Option<SnapshotInfo> {
         self.snapshots.last().copied()

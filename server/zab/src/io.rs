@@ -121,6 +121,8 @@ pub enum DiskOp {
         peer: MemberId,
         after: Zxid,
         max_bytes: usize,
+        /// The peer has only just joined, so it may be sent a snapshot instead if that is smaller.
+        or_snapshot: bool,
     },
     /// Answered by [`DiskReply::Chunk`]. `at` is a snapshot and an offset in it; `None` is the
     /// start of the newest.
@@ -136,9 +138,9 @@ pub enum DiskReply {
     /// This many more operations, of any kind, are done and would outlive a power cut. It follows
     /// any other replies to them.
     Done(usize),
-    /// `None` if the log no longer reaches back to `after`.
+    /// `None` if the log no longer reaches back to `after`, or a snapshot would be smaller.
     Entries { peer: MemberId, after: Zxid, entries: Option<Vec<Arc<Entry>>> },
-    /// `None` if the snapshot is gone.
+    /// `None` if the snapshot is gone, or is yet to be written.
     Chunk { peer: MemberId, at: Option<(Zxid, u64)>, chunk: Option<SnapshotChunk> },
     /// The received snapshot has replaced all earlier state on disk.
     Installed { zxid: Zxid, membership: Arc<Membership> },

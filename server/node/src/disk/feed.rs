@@ -22,6 +22,16 @@ pub(super) struct Feed {
     stranded_at: Zxid,
     /// For each follower, the snapshot that it was last sent the whole of.
     sent: BTreeMap<MemberId, Sent>,
+    tree: Option<TreeSize>,
+    /// A follower waits for a snapshot that is later than this.
+    wanted_after: Option<Zxid>,
+}
+
+/// How large the tree was at a zxid, which is about what a snapshot of it would take.
+#[derive(Clone, Copy)]
+pub struct TreeSize {
+    pub zxid: Zxid,
+    pub bytes: u64,
 }
 
 struct Sent {
@@ -30,6 +40,30 @@ struct Sent {
 }
 
 impl Feed {
+    pub fn set_tree_size(&mut self, tree: TreeSize) {
+        self.tree = Some(tree);
+    }
+
+    /// Whether a follower that is at `after` had better be sent a snapshot than the log. If so, and
+    /// the newest snapshot would leave as much log to send, a new one becomes due.
+    pub fn prefers_snapshot(&mut self, store: &Store, after: Zxid) -> bool {
+        let Some(tree) = self.tree else { return false };
+        let is_far_behind = |zxid: Zxid| store.is_log_larger_than(tree.bytes, zxid.0, tree.zxid.0);
+        if !is_far_behind(after) {
+            return false;
+        }
+        let newest = store.snapshot().map_or(Zxid::ZERO, |newest| Zxid(newest.zxid)).max(after);
+        if is_far_behind(newest) {
+            self.wanted_after = self.wanted_after.max(Some(newest));
+        }
+        true
+    }
+
+    pub fn awaits_snapshot(&self, store: &Store) -> bool {
+        let newest = store.snapshot().map(|newest| Zxid(newest.zxid));
+        self.wanted_after.is_some() && newest <= self.wanted_after
+    }
+
     /// `None` if the log does not reach back that far, or is damaged there.
     pub fn read_log(
         &mut self,
@@ -87,7 +121,8 @@ impl Feed {
             self.sent.retain(|_, sent| sent.zxid != newest);
             store.distrust_snapshot(newest.0);
         }
-        Some(Zxid(store.snapshot()?.zxid)).filter(|&zxid| zxid > self.stranded_at)
+        let too_old = self.stranded_at.max(self.wanted_after.unwrap_or_default());
+        Some(Zxid(store.snapshot()?.zxid)).filter(|&zxid| zxid > too_old)
     }
 
     fn times_sent(&self, peer: MemberId, zxid: Zxid) -> u32 {

@@ -14,6 +14,7 @@ use consort_store::{
 use consort_zab::{Body, DiskOp, DiskReply, Membership, SnapshotChunk, Zxid};
 
 use self::feed::Feed;
+pub use self::feed::TreeSize;
 use self::policy::Growth;
 pub use self::policy::SnapshotPolicy;
 pub(crate) use self::prepared::MARKER;
@@ -76,6 +77,14 @@ impl Disk {
         }
     }
 
+    /// Call this before [`Self::execute`]. If a follower among `ops` may be sent a snapshot in
+    /// place of the log, it learns from `measure` how large one would be.
+    pub fn prepare_for(&mut self, ops: &[DiskOp], measure: impl FnOnce() -> TreeSize) {
+        if ops.iter().any(|op| matches!(op, DiskOp::ReadLog { or_snapshot: true, .. })) {
+            self.feed.set_tree_size(measure());
+        }
+    }
+
     /// Does all of `ops` with one flush. After an error nothing may be acknowledged.
     pub fn execute(&mut self, ops: Vec<DiskOp>) -> Result<Done, Fatal> {
         let (mut done, count) = (Done::default(), ops.len());
@@ -114,8 +123,12 @@ impl Disk {
                 }
                 outcome => outcome?,
             },
-            DiskOp::ReadLog { peer, after, max_bytes } => {
-                let records = self.feed.read_log(&mut self.store, after, max_bytes)?;
+            DiskOp::ReadLog { peer, after, max_bytes, or_snapshot } => {
+                let records = if or_snapshot && self.feed.prefers_snapshot(&self.store, after) {
+                    None
+                } else {
+                    self.feed.read_log(&mut self.store, after, max_bytes)?
+                };
                 let entries = records.map(|all| all.iter().map(durable::read_entry).collect());
                 done.replies.push(DiskReply::Entries {
                     peer,
@@ -173,7 +186,9 @@ impl Disk {
             bytes: self.store.logged_since_snapshot(),
             transactions: self.transactions_since_snapshot,
         };
-        self.store.needs_snapshot() || policy.is_due(growth, || self.store.has_room())
+        self.store.needs_snapshot()
+            || self.feed.awaits_snapshot(&self.store)
+            || policy.is_due(growth, || self.store.has_room())
     }
 
     /// `freeze` gives the current state. `None` if the store has a snapshot at least as new

@@ -11,6 +11,7 @@ use consort_zab::DiskOp;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::disk::{Disk, Done, SnapshotPolicy};
+use crate::replica::Replica;
 use crate::{Fatal, Shared};
 
 const SNAPSHOT_LOG_BYTES: u64 = 64 << 20;
@@ -34,6 +35,7 @@ pub(super) fn run(
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         };
         batch.extend(ops.try_iter().flatten());
+        worker.disk.prepare_for(&batch, || shared.service.inspect(Replica::tree_size));
         let (began, appends) = (Instant::now(), batch.iter().any(is_append));
         replies.send(worker.disk.execute(batch)?).ok();
         if appends {

@@ -194,6 +194,7 @@ impl Process {
         }
         let (id, ops) = (self.settings.id, std::mem::take(&mut self.ops));
         world.audit.disk_begins(self.disk_id(), &ops);
+        self.disk.prepare_for(&ops, || self.service.inspect(Replica::tree_size));
         let done = self.disk.execute(ops.clone())?;
         world.audit.disk_done(self.disk_id(), &ops, &done.replies);
         self.installed.extend(done.installed);

@@ -1,6 +1,8 @@
 //! Members that come back behind, or ahead.
 
+use consort_node::disk::SnapshotPolicy;
 use consort_sim::simulator::{Fault, Plan, Simulator, Task};
+use consort_wire::CreateMode;
 use consort_zab::State;
 
 use crate::script::{LONG_SESSION, Script, established, millis, three_voters};
@@ -39,6 +41,22 @@ fn acknowledged_writes_outlive_a_power_cut_at_any_point_of_a_diff() {
 #[test]
 fn acknowledged_writes_outlive_a_power_cut_at_any_point_of_a_snapshot_transfer() {
     assert_eq!(cut_power_throughout_catch_up(MANY_WRITES).tally().snapshots_installed, 1);
+}
+
+#[test]
+fn a_member_is_sent_a_snapshot_if_that_is_smaller_than_the_log_that_it_missed() {
+    let never = SnapshotPolicy { log_bytes: u64::MAX, transactions: None };
+    for (rounds, snapshots) in [(1, 0), (100, 1)] {
+        let mut sim = established(Plan { snapshots: never, cache_bytes: 0, ..Plan::voters(3) });
+        let client = sim.connect(3, LONG_SESSION);
+        sim.inflict(Fault::Kill, [1]);
+        for _ in 0..rounds {
+            sim.perform(client, Task::Create("/brief", CreateMode::Persistent));
+            sim.perform(client, Task::Delete("/brief"));
+        }
+        sim.finish();
+        assert_eq!(sim.tally().snapshots_installed, snapshots);
+    }
 }
 
 #[test]

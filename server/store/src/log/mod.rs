@@ -129,6 +129,14 @@ impl Log {
         self.written
     }
 
+    /// The size of the segments whose records all lie after `after` and no later than `through`.
+    pub fn bytes_between(&self, after: u64, through: u64) -> u64 {
+        let ends = self.segments().skip(1).map(|next| next.base).chain([self.last]);
+        let within =
+            self.segments().zip(ends).filter(|(it, end)| it.base >= after && *end <= through);
+        within.map(|(segment, _)| offset_of(segment.end)).sum()
+    }
+
     pub fn epoch_ends(&self) -> Vec<u64> {
         let bases = self.closed.iter().chain([&self.active]).map(|segment| segment.base);
         let mut ends: Vec<_> = bases.chain([self.last]).filter(|&zxid| zxid != 0).rev().collect();

@@ -1,6 +1,7 @@
 //! The leader's side of one follower: brings it up to date, and keeps it there.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::local::Local;
 use crate::log::Window;
@@ -41,6 +42,8 @@ struct Transfer {
     next: Option<(Zxid, u64)>,
     reading: bool,
     unstored: usize,
+    /// The disk had no snapshot to begin with, and is not asked again before this.
+    retry_at: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -49,6 +52,8 @@ struct Stream {
     commit_sent: Zxid,
     unacked: Window,
     reading: bool,
+    /// It goes on from the follower's own log, and nothing has been sent yet.
+    may_become_snapshot: bool,
 }
 
 impl Progress {
@@ -109,7 +114,7 @@ impl Progress {
             self.feed = match local.log.common_end(epoch_ends) {
                 Some(sent) => {
                     self.order(local, Order::Resume(sent));
-                    Feed::Log(Stream { sent, ..Stream::default() })
+                    Feed::Log(Stream { sent, may_become_snapshot: true, ..Stream::default() })
                 }
                 None => self.start_snapshot(),
             };
@@ -117,7 +122,9 @@ impl Progress {
         let (peer, max_bytes) = (self.id, local.settings.batch_bytes);
         match &mut self.feed {
             Feed::Snapshot(transfer)
-                if !transfer.reading && transfer.unstored < CHUNKS_IN_FLIGHT =>
+                if !transfer.reading
+                    && transfer.unstored < CHUNKS_IN_FLIGHT
+                    && local.now.uptime >= transfer.retry_at =>
             {
                 transfer.reading = true;
                 local.ask_disk(DiskOp::ReadSnapshot { peer, at: transfer.next, max_bytes });
@@ -128,7 +135,7 @@ impl Progress {
     }
 
     fn start_snapshot(&self) -> Feed {
-        tracing::info!("member {} is behind the log, so it gets a snapshot", self.id);
+        tracing::info!("member {} is far behind, so it gets a snapshot", self.id);
         Feed::Snapshot(Transfer::default())
     }
 
@@ -150,8 +157,12 @@ impl Progress {
                 self.propose(local, entry);
             } else {
                 stream.reading = true;
-                let max_bytes = local.settings.batch_bytes;
-                local.ask_disk(DiskOp::ReadLog { peer: self.id, after: stream.sent, max_bytes });
+                local.ask_disk(DiskOp::ReadLog {
+                    peer: self.id,
+                    after: stream.sent,
+                    max_bytes: local.settings.batch_bytes,
+                    or_snapshot: stream.may_become_snapshot && self.catch_up_to.is_none(),
+                });
             }
         }
         let Feed::Log(stream) = &mut self.feed else { return };
@@ -170,6 +181,7 @@ impl Progress {
     fn propose(&mut self, local: &mut Local, entry: Arc<Entry>) {
         let Feed::Log(stream) = &mut self.feed else { return };
         let previous = std::mem::replace(&mut stream.sent, entry.zxid);
+        stream.may_become_snapshot = false;
         stream.unacked.add(&entry);
         self.order(local, Order::Propose { previous, entry });
     }
@@ -202,6 +214,11 @@ impl Progress {
             Feed::Snapshot(transfer) if transfer.reading && transfer.next == at => transfer,
             _ => return,
         };
+        if chunk.is_none() && at.is_none() {
+            transfer.reading = false;
+            transfer.retry_at = local.now.uptime + local.settings.tick;
+            return;
+        }
         let Some(chunk) = chunk else {
             return local.disconnect(self.id, "the snapshot that it was being sent is gone");
         };
