@@ -1,10 +1,11 @@
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use consort_operator::api::{self, OPERATOR};
 use consort_operator::controller::{self, Options};
-use consort_operator::json::sha256;
+use consort_operator::pki::Certificate;
 use consort_operator::render::Installation;
 use tracing_subscriber::EnvFilter;
 
@@ -91,8 +92,8 @@ fn cluster_domain() -> String {
     domain.unwrap_or("cluster.local").trim_end_matches('.').to_owned()
 }
 
-/// A digest of the API server's CA, which unlike the UID of `kube-system` takes no right to read.
-fn cluster_identity() -> String {
-    let roots = std::fs::read("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt");
-    sha256(&roots.unwrap_or_default())[..16].to_owned()
+/// The API server's roots, which unlike the UID of `kube-system` take no right to read.
+fn cluster_identity() -> BTreeSet<String> {
+    let roots = std::fs::read_to_string("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt");
+    Certificate::all(&roots.unwrap_or_default()).map(|root| root.fingerprint).collect()
 }

@@ -168,10 +168,11 @@ impl Report<'_> {
         let backup = || {
             let newest = self
                 .backup_jobs()
-                .filter(|job| matches!(job_state(job), JobState::Succeeded | JobState::Failed));
+                .filter(|job| !matches!(job_state(job), JobState::Pending | JobState::Running));
             let newest = newest.max_by_key(|job| job.creation_timestamp())?;
             let message = format!("Job {} failed; its log says why", newest.name_any());
-            (job_state(newest) == JobState::Failed).then(|| verdict(true, "BackupFailed", message))
+            (job_state(newest) != JobState::Succeeded)
+                .then(|| verdict(true, "BackupFailed", message))
         };
         let found = self.failure(true).or_else(trouble).or_else(backup);
         found.unwrap_or_else(|| verdict(false, "AsExpected", "Nothing needs attention"))

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 use tokio::process::Command;
 
+use super::sessions::connect_string;
 use crate::harness::{Ensemble, JAVA, Namespace, classpath, command, eventually, output};
 
 const PAGE: &str = include_str!("../../../docs/clients.md");
@@ -100,6 +101,8 @@ struct ApplicationPod {
     mounts: std::path::PathBuf,
     addresses: Value,
     password: String,
+    /// The first entry of a pod's DNS search list.
+    search_domain: String,
 }
 
 impl ApplicationPod {
@@ -118,12 +121,13 @@ impl ApplicationPod {
         let addresses = namespace.get("configmap zk-connect").await?["data"].take();
 
         // The examples do not retry, and a new pod's name takes a moment to appear in DNS.
-        let voter = addresses["connectString"].as_str().context("there is no connect string")?;
+        let voter = connect_string(zk).await?;
         eventually("the voter's name to resolve", async || {
-            Ok(tokio::net::TcpStream::connect(voter).await?)
+            Ok(tokio::net::TcpStream::connect(&voter).await?)
         })
         .await?;
-        Ok(Self { mounts, addresses, password })
+        let search_domain = format!("{}.svc.cluster.local", namespace.name);
+        Ok(Self { mounts, addresses, password, search_domain })
     }
 
     /// A command whose `ZOOKEEPER_CONNECT` is this key of the ConfigMap.
@@ -132,6 +136,7 @@ impl ApplicationPod {
         let mut program = command("timeout 120 unshare --mount sh -c");
         program.arg(format!(r#"mount --bind "$0" /srv && exec {line} "$@""#)).arg(&self.mounts);
         program.env("ZOOKEEPER_CONNECT", hosts).env("ZOOKEEPER_PASSWORD", &self.password);
+        program.env("LOCALDOMAIN", &self.search_domain);
         Ok(program)
     }
 }

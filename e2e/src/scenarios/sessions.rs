@@ -87,12 +87,14 @@ async fn move_the_active_operator_to(node: &str, cluster: &Cluster) -> Result<()
     Ok(())
 }
 
-/// What the ConfigMap offers to pods, which must be what the status shows.
+/// What the status shows, which the ConfigMap must offer to pods without the namespace.
 pub async fn connect_string(zk: &Ensemble<'_>) -> Result<String> {
     let offered = zk.namespace.get("configmap zk-connect").await?["data"]["connectString"].take();
     let shown = zk.object().await?.data["status"]["connectString"].take();
-    ensure!(offered == shown, "the ConfigMap has {offered}, and the status has {shown}");
-    Ok(offered.as_str().context("there is no connect string")?.to_owned())
+    let shown = shown.as_str().context("there is no connect string")?;
+    let expected = shown.replace(&format!(".{}.svc:", zk.namespace.name), ":");
+    ensure!(offered == expected, "the ConfigMap has {offered}, and the status has {shown}");
+    Ok(shown.to_owned())
 }
 
 /// The pods that `zk-client` sends new clients to.

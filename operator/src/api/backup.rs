@@ -24,6 +24,7 @@ pub struct Backup {
 #[schemars(extend("x-kubernetes-validations" = one_location()))]
 pub struct Restore {
     /// The file within the bucket or claim, or a directory ending in `/` for its newest backup.
+    /// A directory that holds backups of several ensembles is refused.
     #[schemars(length(min = 1, max = 512))]
     pub path: String,
     #[serde(flatten)]

@@ -121,6 +121,11 @@ impl Names {
         format!("{}.{}", self.pod(id), self.peer_domain())
     }
 
+    /// A member's DNS name for pods in its own namespace, whichever that is.
+    pub fn local_host(&self, id: u8) -> String {
+        format!("{}.{}", self.pod(id), self.of(part::PEERS))
+    }
+
     /// The DNS domain of all the members.
     pub fn peer_domain(&self) -> String {
         format!("{}.{}.svc", self.of(part::PEERS), self.namespace)

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use consort_admin::MEMBER_NAME;
 use consort_admin::PlainClient;
 use kube::runtime::events::EventType;
 use tokio::sync::Semaphore;
@@ -214,5 +215,9 @@ impl Reconciler {
 }
 
 fn admin(snapshot: &Snapshot) -> Option<Admin> {
-    Admin::new(&snapshot.hosts(), &pki::credentials(snapshot)?).ok()
+    // The members of a copy prove only their own names while they are isolated, and only the name
+    // that all members share while they still have the original's certificate.
+    let is_foreign = pki::peer_trust(snapshot).is_foreign;
+    let name_of = |id| if is_foreign { MEMBER_NAME.to_owned() } else { snapshot.names.host(id) };
+    Admin::new(&snapshot.hosts(), &pki::credentials(snapshot)?, name_of).ok()
 }

@@ -43,9 +43,15 @@ async fn glance_once(client: &PlainClient, hosts: &Hosts) -> Answers {
 pub struct Admin(BTreeMap<u8, Client>);
 
 impl Admin {
-    pub fn new(hosts: &Hosts, credentials: &Credentials) -> Result<Self, Error> {
+    /// `name_of` gives the name that each member's certificate must prove.
+    pub fn new(
+        hosts: &Hosts,
+        credentials: &Credentials,
+        name_of: impl Fn(u8) -> String,
+    ) -> Result<Self, Error> {
         let client = |(&id, &host): (&u8, &IpAddr)| {
-            Ok((id, Client::new(&SocketAddr::new(host, port::ADMIN).to_string(), credentials)?))
+            let address = SocketAddr::new(host, port::ADMIN).to_string();
+            Ok((id, Client::with_name(&address, &name_of(id), credentials)?))
         };
         hosts.iter().map(client).collect::<Result<_, _>>().map(Self)
     }

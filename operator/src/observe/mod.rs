@@ -152,6 +152,9 @@ pub fn job_state(job: &Job) -> JobState {
     let mut held = conditions.filter(|condition| condition.status == "True");
     let outcome = held.find_map(|condition| match condition.type_.as_str() {
         "Complete" => Some(JobState::Succeeded),
+        "Failed" if condition.reason.as_deref() == Some("PodFailurePolicy") => {
+            Some(JobState::Refused)
+        }
         "Failed" => Some(JobState::Failed),
         _ => None,
     });

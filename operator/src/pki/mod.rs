@@ -16,7 +16,7 @@ use jiff::SignedDuration;
 pub use self::home::peer_trust;
 pub use self::x509::Certificate;
 use self::x509::{Identity, SKEW};
-use crate::api::names::{file, part};
+use crate::api::names::{VOTER_IDS, file, part};
 use crate::observe::members::Answers;
 use crate::observe::{Snapshot, named};
 use crate::plan::Record;
@@ -175,6 +175,8 @@ impl Renewal<'_> {
             let local = format!("{host}.{}", names.namespace);
             hosts.extend([format!("{local}.svc.{domain}"), format!("{local}.svc"), local, host]);
         }
+        // Clients refuse a wildcard that is followed by a single label.
+        hosts.extend(VOTER_IDS.map(|id| names.local_host(id)));
         let leaves = [part::SERVER_TLS, part::CLIENT_TLS];
         let mut roots = self.roots(&ca.certificate, "", leaves);
         // Secrets that are deleted after a leak go one by one, and a pass may come in between. The
@@ -185,7 +187,19 @@ impl Renewal<'_> {
             issuers.insert(ca.certificate.subject.clone());
             roots.retain(|_, root| issuers.contains(&root.subject));
         }
+        // Once both are back, every stored root counts again. So a missing one waits until the
+        // other has really been stored without the roots that are to go.
+        let snapshot = self.snapshot;
+        let stored_roots =
+            leaves.into_iter().filter_map(|part| stored(snapshot, part, file::ROOTS));
+        let is_pruning = stored_roots
+            .flat_map(Certificate::all)
+            .any(|root| root.expires > self.now && !roots.contains_key(&root.fingerprint));
+        let has_one_left = leaves.into_iter().any(|part| self.identity(part).is_some());
         for (part, names) in leaves.into_iter().zip([hosts, BTreeSet::new()]) {
+            if is_pruning && has_one_left && self.identity(part).is_none() {
+                continue;
+            }
             let cannot_wait = self.identity(part).is_none_or(|it| {
                 it.certificate.expires - self.now < self.lifetime / 6
                     || it.certificate.names != names

@@ -53,8 +53,8 @@ impl Wanted {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Home {
-    /// A digest of the API server's CA.
-    pub cluster: String,
+    /// The fingerprints of the API server's roots. Empty if they could not be read.
+    pub cluster: BTreeSet<String>,
     pub namespace: String,
     pub name: String,
     /// The Ensemble's UID, which a restore in place changes.
@@ -62,9 +62,13 @@ pub struct Home {
 }
 
 impl Home {
-    /// The same object is in the same place, even after its cluster's CA was replaced.
+    /// The same object is in the same place, even after its cluster's CA was replaced. A cluster
+    /// that has gained or lost some of its roots is still the same.
     pub fn is_same_place(&self, other: &Self) -> bool {
-        self.uid == other.uid || *self == Self { uid: self.uid.clone(), ..other.clone() }
+        let is_cluster_unknown = self.cluster.is_empty() || other.cluster.is_empty();
+        let is_same_cluster = is_cluster_unknown || !self.cluster.is_disjoint(&other.cluster);
+        let has_same_names = (&self.namespace, &self.name) == (&other.namespace, &other.name);
+        self.uid == other.uid || (is_same_cluster && has_same_names)
     }
 }
 
@@ -265,5 +269,8 @@ pub enum JobState {
     Pending,
     Running,
     Succeeded,
+    /// Its command ran, and said that trying again would not help.
+    Refused,
+    /// It failed in any other way, perhaps without ever running.
     Failed,
 }

@@ -31,6 +31,8 @@ pub fn arrive(view: &View) -> Option<Plan> {
             record.origin = Origin::Copied { ensemble };
             record.home = Some(view.want.home.clone());
             record.isolated = true;
+            // The original may hold on to an image that cannot say how far its log reaches.
+            record.default_image = None;
         }
     });
     let message = match has_moved {
@@ -102,7 +104,8 @@ pub fn choose_survivor(view: &View, ensemble: Option<&str>) -> Plan {
         return origin::await_answers(view, silent);
     }
     let Some(survivor) = recover::furthest_voter(view) else {
-        if ensemble.is_none() {
+        // An observer's data alone would make this look like a fresh copy again, without end.
+        if ensemble.is_none() && view.membership.is_none() {
             let record = view.amended(|record| {
                 record.origin = Origin::Unknown;
                 record.isolated = false;
@@ -120,6 +123,13 @@ pub fn choose_survivor(view: &View, ensemble: Option<&str>) -> Plan {
         return Reason::QuorumLost.wait(format!(
             "Most of the voters' data did not come with the copy. Copy it too or, at the risk of \
              losing recent writes, {}",
+            recover::advice(view, survivor)
+        ));
+    }
+    if survivor.logged_zxid.is_none() {
+        return Reason::QuorumLost.wait(format!(
+            "The members' image does not say how far their logs reach, so the furthest is in \
+             doubt. At the risk of losing the latest writes, {}",
             recover::advice(view, survivor)
         ));
     }

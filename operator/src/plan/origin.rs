@@ -200,7 +200,7 @@ pub fn seed(view: &View) -> Option<Plan> {
         }
         Some(JobState::Pending) => reason
             .wait(format!("Waiting for the pod of Job {} to start", seeding.job(&view.want.names))),
-        Some(JobState::Failed) => Reason::SeedingFailed.wait(format!(
+        Some(JobState::Refused | JobState::Failed) => Reason::SeedingFailed.wait(format!(
             "The Job that prepares the volume of {name} failed; its log says why. Change the \
              request, or delete the Job to try again"
         )),

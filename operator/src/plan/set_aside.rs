@@ -57,12 +57,13 @@ pub fn advance(view: &View, id: u8, claim: &str) -> Option<Plan> {
         Some(JobState::Succeeded) => {
             view.restart(id, Removal::Delete, Reason::Rebuilding, "on its emptied volume")
         }
-        Some(JobState::Failed) if view.want.may_delete_claims => {
+        // Only the Job's own word shows that the volume has no room, or is failing.
+        Some(JobState::Refused) if view.want.may_delete_claims => {
             let message =
                 format!("Discarding the volume of {name}, whose data cannot be set aside");
             Some(Reason::Rebuilding.step(Step::DeleteClaim { id, uid: claim.into() }, message))
         }
-        Some(JobState::Pending | JobState::Running | JobState::Failed) => None,
+        Some(JobState::Pending | JobState::Running | JobState::Refused | JobState::Failed) => None,
     }
 }
 
@@ -108,12 +109,13 @@ pub fn await_person(view: &View) -> Option<Plan> {
             return Some(Reason::RebuildHeld.wait(held_message(view, id)));
         }
         let task = view.record().setting_aside.get(&id)?;
-        let has_failed = view.seen.set_aside_jobs.get(&id) == Some(&JobState::Failed);
+        let job_state = view.seen.set_aside_jobs.get(&id);
+        let has_failed = matches!(job_state, Some(JobState::Refused | JobState::Failed));
         (has_failed && view.defect(id).is_some()).then(|| {
             let (job, name) = (task.job(&view.want.names, id), view.pod(id));
             Reason::RebuildHeld.wait(format!(
-                "Job {job} could not set aside the data of {name}; its log says why. Make room and \
-                 delete the Job or, to discard the volume, annotate the Ensemble {}={name}",
+                "Job {job} could not set aside the data of {name}; its log or its Events say why. \
+                 Make room, or correct that, and delete the Job or, to discard the volume, annotate the Ensemble {}={name}",
                 request::REPLACE
             ))
         })

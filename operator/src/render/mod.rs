@@ -7,7 +7,7 @@ mod network;
 mod pod;
 mod tasks;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -29,8 +29,8 @@ pub struct Installation {
     pub image: String,
     pub namespace: String,
     pub cluster_domain: String,
-    /// Tells this Kubernetes cluster from others.
-    pub cluster: String,
+    /// Tells this Kubernetes cluster from others: the fingerprints of its API server's roots.
+    pub cluster: BTreeSet<String>,
 }
 
 /// An Ensemble with everything decided that its spec leaves open.

@@ -1,6 +1,6 @@
 //! The Jobs that back up, restore, recover and set data aside.
 
-use consort_admin::EXIT_DAMAGED_DATA;
+use consort_admin::{EXIT_DAMAGED_DATA, EXIT_DISK_FAILURE};
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use serde_json::{Value, json};
@@ -49,6 +49,12 @@ impl Task {
         }
         format!("s3://{}/{path}", s3.bucket)
     }
+}
+
+/// A policy that fails the Job at once if its command exits with this code.
+fn give_up_on(exit_code: i32) -> Value {
+    let codes = json!({"operator": "In", "values": [exit_code]});
+    json!({"rules": [{"action": "FailJob", "onExitCodes": codes}]})
 }
 
 /// Kubernetes would put the value of a variable, such as a secret key, in place of `$(NAME)`.
@@ -101,6 +107,7 @@ impl Blueprint<'_> {
         task.arg("--wait=120");
         task.mounts.push(claim(path::DATA, &self.names.claim(id)));
         let mut job = self.job(part::SET_ASIDE, task);
+        job["spec"]["podFailurePolicy"] = give_up_on(EXIT_DISK_FAILURE);
 
         let member = json!({"statefulset.kubernetes.io/pod-name": self.names.pod(id)});
         let beside = json!({"labelSelector": {"matchLabels": member}, "topologyKey": HOST});
@@ -132,12 +139,8 @@ impl Blueprint<'_> {
         task.arg("backup");
         task.arg(format!("--out={out}"));
         task.arg(format!("--keep={}", backup.keep));
-        task.arg(format!(
-            "--admin={}.{}.svc:{}",
-            names.of(part::ADMIN),
-            names.namespace,
-            port::ADMIN
-        ));
+        // The name has no namespace, so that a copy of this Job cannot reach the original.
+        task.arg(format!("--admin={}:{}", names.of(part::ADMIN), port::ADMIN));
         for (flag, name) in [("ca", file::ROOTS), ("cert", file::CERTIFICATE), ("key", file::KEY)] {
             task.arg(format!("--tls-{flag}={}/{name}", path::ADMIN_TLS));
         }
@@ -159,10 +162,7 @@ impl Blueprint<'_> {
                 // A Job whose pod can never start would otherwise never fail.
                 "activeDeadlineSeconds": 3600,
                 "backoffLimit": 3,
-                "podFailurePolicy": {"rules": [{
-                    "action": "FailJob",
-                    "onExitCodes": {"operator": "In", "values": [EXIT_DAMAGED_DATA]},
-                }]},
+                "podFailurePolicy": give_up_on(EXIT_DAMAGED_DATA),
                 "template": {
                     "metadata": {"labels": {label::TASK_OF: ensemble, label::TASK: kind}},
                     "spec": pod,

@@ -5,12 +5,13 @@ use consort_admin::Status;
 use consort_operator::observe::members::Answers;
 use consort_operator::observe::{Snapshot, named};
 use consort_operator::pki::Certificate;
+use consort_operator::plan::Reason;
 use fastrand::Rng;
 use jiff::SignedDuration;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::fixture::{keep_up, kept_up, run_voter};
+use crate::fixture::{keep_up, kept_up, put, run_voter, upkeep};
 
 fn stored(snapshot: &Snapshot, secret: &str, file: &str) -> Vec<Certificate> {
     let bytes =
@@ -203,4 +204,22 @@ fn a_leaked_clients_ca_is_dropped_though_its_secrets_are_deleted_one_by_one() {
     let roots = stored(&snapshot, "zk-server-tls", "ca.crt");
     assert!(!accepts(&roots, &leaked, &snapshot));
     assert!(accepts(&roots, &stored(&snapshot, "zk-client-tls", "tls.crt")[0], &snapshot));
+}
+
+#[test]
+fn a_leaked_clients_ca_is_dropped_though_the_write_that_drops_it_fails_once() {
+    let mut snapshot = kept_up(json!({"tls": {"clientAuth": "Need"}}));
+    let leaked = stored(&snapshot, "zk-client-tls", "tls.crt").remove(0);
+    for name in ["zk-client-issuer", "zk-server-tls"] {
+        snapshot.objects.secrets.retain(|secret| secret.name_any() != name);
+        keep_up(&mut snapshot, &Answers::new());
+    }
+    snapshot.objects.secrets.retain(|secret| secret.name_any() != "zk-client-tls");
+    for write in upkeep(&snapshot, &Answers::new(), Reason::Settled) {
+        if write.object["metadata"]["name"] == "zk-client-tls" {
+            put(&mut snapshot.objects.secrets, write.object);
+        }
+    }
+    keep_up(&mut snapshot, &Answers::new());
+    assert!(!accepts(&stored(&snapshot, "zk-server-tls", "ca.crt"), &leaked, &snapshot));
 }

@@ -17,7 +17,7 @@ pub static INSTALLATION: LazyLock<Installation> = LazyLock::new(|| Installation 
     image: "consort:1".into(),
     namespace: "consort-system".into(),
     cluster_domain: "corp.example".into(),
-    cluster: "first".into(),
+    cluster: ["first".into()].into(),
 });
 
 pub fn ensemble(spec: Value) -> Ensemble {

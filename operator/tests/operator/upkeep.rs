@@ -67,9 +67,9 @@ fn a_claim_without_a_pod_is_deleted_only_if_the_spec_says_so_and_all_is_settled(
 
 #[test]
 fn the_connect_strings_follow_the_voters_and_the_open_ports() {
-    let one = |port: u16| format!("zk-voter-1-0.zk-peers.apps.svc:{port}");
-    let three = "zk-voter-1-0.zk-peers.apps.svc:2181,zk-voter-2-0.zk-peers.apps.svc:2181,\
-                 zk-voter-3-0.zk-peers.apps.svc:2181";
+    let one = |port: u16| format!("zk-voter-1-0.zk-peers:{port}");
+    let three = "zk-voter-1-0.zk-peers:2181,zk-voter-2-0.zk-peers:2181,\
+                 zk-voter-3-0.zk-peers:2181";
     let mut snapshot = kept_up(json!({}));
     for (spec, expected) in [
         (

@@ -218,7 +218,7 @@ impl Cluster {
             match state {
                 JobState::Pending if pod.is_some() => *state = JobState::Running,
                 JobState::Running if is_locked => {}
-                JobState::Running if claim.is_full => *state = JobState::Failed,
+                JobState::Running if claim.is_full => *state = JobState::Refused,
                 JobState::Running => {
                     let empty = Disk { incarnation: fresh.clone(), ..Disk::default() };
                     let disk = &mut claim.disk;

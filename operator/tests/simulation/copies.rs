@@ -65,7 +65,7 @@ impl Run {
         want.home.uid = cluster.uid();
         match how.to {
             Place::Same => {}
-            Place::OtherCluster => want.home.cluster = cluster.uid(),
+            Place::OtherCluster => want.home.cluster = [cluster.uid()].into(),
             Place::OtherNamespace => {
                 want.home.namespace = cluster.uid();
                 want.names.namespace = want.home.namespace.clone();

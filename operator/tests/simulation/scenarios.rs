@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use consort_operator::plan::{DAMAGE_WINDOW, Plan, Reason, Step};
+use consort_operator::plan::{DAMAGE_WINDOW, JobState, Plan, Reason, Step};
 
 use crate::copies::{Copying, Place};
 use crate::{MOST_CALM_PASSES, Run};
@@ -215,8 +215,56 @@ fn no_member_restarts_for_a_first_home_or_for_a_new_cluster_ca() {
     run.want.names.namespace = "later".into();
     run.forget_home();
     run.stays(Reason::Settled);
-    run.want.home.cluster = "renewed".into();
+    run.want.home.cluster = ["renewed".into()].into();
     run.stays(Reason::Settled);
     assert_eq!(run.cluster.record.as_ref().unwrap().home.as_ref(), Some(&run.want.home));
     assert_eq!(run.pod_uids(), pods);
+}
+
+#[test]
+fn a_restore_in_place_keeps_its_identity_after_the_cluster_has_gained_a_root() {
+    let mut run = Run::settled(3);
+    let before = run.cluster.servers.ensemble.clone();
+    run.want.home.cluster = ["first".into()].into();
+    run.stays(Reason::Settled);
+    run.copy(Copying { to: Place::Same, ..Copying::WHOLE });
+    run.want.home.cluster.insert("added".into());
+    run.until(Reason::Settled);
+    assert_eq!(run.cluster.servers.ensemble, before);
+}
+
+#[test]
+fn a_copy_whose_members_do_not_say_how_far_their_logs_reach_waits_for_a_request() {
+    let mut run = Run::settled(3);
+    run.copy(Copying::WHOLE);
+    run.cluster.servers.hides_log_end = true;
+    let advice = run.stays(Reason::QuorumLost).message;
+    assert!(advice.contains("does not say how far their logs reach"), "{advice}");
+    run.want.requests.recover = advice.rsplit('=').next().map(Into::into);
+    run.until(Reason::Settled);
+}
+
+#[test]
+fn a_copy_of_an_observers_volume_alone_waits_instead_of_starting_over() {
+    let mut run = Run::settled(3);
+    run.copy(Copying { with_record: false, ..Copying::WHOLE });
+    (1..=3).for_each(|id| run.lose_volume(id));
+    run.stays(Reason::QuorumLost);
+    let roots = run.cluster.peer_trust.clone();
+    run.stays(Reason::QuorumLost);
+    assert_eq!(run.cluster.peer_trust, roots);
+}
+
+#[test]
+fn a_job_that_fails_without_having_looked_for_room_costs_no_volume() {
+    let mut run = Run::settled(3);
+    let claims = run.claim_uids();
+    run.want.may_delete_claims = true;
+    run.damage(2);
+    while run.cluster.set_aside_jobs.is_empty() {
+        run.pass(None);
+    }
+    run.cluster.set_aside_jobs.get_mut(&2).unwrap().1 = JobState::Failed;
+    run.stays(Reason::RebuildHeld);
+    assert_eq!(run.claim_uids(), claims);
 }

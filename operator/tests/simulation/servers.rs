@@ -30,6 +30,8 @@ pub struct Servers {
     previous: Membership,
     pub leader: Option<u8>,
     pub synced: BTreeSet<u8>,
+    /// Members say only what they have applied, as those of release 0.1.0 do.
+    pub hides_log_end: bool,
     favoured: Option<u8>,
     epoch: u32,
     zxid: u64,
@@ -210,7 +212,7 @@ impl Servers {
             epoch: disk.epoch,
             // What it has applied says little of a log whose end it does not know to be committed.
             zxid: disk.zxid / 8 * 8,
-            logged_zxid: Some(disk.zxid),
+            logged_zxid: (!self.hides_log_end).then_some(disk.zxid),
             incarnation: disk.incarnation.clone(),
             ensemble: disk.ensemble.clone(),
             membership: if leads { Some(self.committed.clone()) } else { disk.membership.clone() },

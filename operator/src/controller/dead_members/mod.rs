@@ -152,7 +152,11 @@ impl DeadMembers {
                 warn!("{note}");
                 self.cluster.announce(&snapshot.ensemble, EventType::Warning, REASON, &note).await;
             }
-            Err(Error::Failed(why)) => warn!("{why}"),
+            Err(Error::Failed(why)) => {
+                warn!("{why}");
+                let (ensemble, type_) = (&snapshot.ensemble, EventType::Warning);
+                self.cluster.announce(ensemble, type_, "ChangeFailed", &why).await;
+            }
             // Usually another replica was quicker.
             Err(error) => debug!("{error}"),
         }
