@@ -10,13 +10,13 @@
 use std::io::{self, BufReader, Read, Write};
 use std::sync::Arc;
 
-use consort_tree::{AclEntry, CONFIG, Kind, Znode};
+use consort_tree::{AclEntry, CONFIG, Kind, Principals, Znode};
 use consort_wire::Put;
 use crc32c::{Crc32cReader, crc32c, crc32c_append};
 use foldhash::HashMap;
 
 use crate::jute::{ReadJute, describe, invalid};
-use crate::znode::{read_acl, read_stat, write_acl, write_stat};
+use crate::znode::{read_shared_acl, read_stat, write_acl, write_stat};
 
 const MAGIC: &[u8; 8] = b"CNSRTBAK";
 const VERSION: i32 = 1;
@@ -197,12 +197,13 @@ impl<R: Read> Reader<R> {
         mut visit: impl FnMut(Znode) -> Result<(), String>,
     ) -> Result<u64, ReadError> {
         let (input, mut acls, mut count) = (&mut self.records, Vec::new(), 0);
+        let mut principals = Principals::default();
         while let Some(path) = ReadJute::buffer(input)? {
             let path = str::from_utf8(&path).map_err(|_| invalid("a path is not UTF-8"))?;
             let data = ReadJute::buffer(input)?;
             let number = input.int()? as usize;
             if number == acls.len() {
-                acls.push(read_acl(input)?);
+                acls.push(read_shared_acl(input, &mut principals)?);
             }
             let acl = acls.get(number).ok_or_else(|| invalid("an ACL is missing"))?;
             let (stat, kind) = read_stat(input)?;

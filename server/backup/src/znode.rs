@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use consort_tree::{AclEntry, Kind, StoredStat};
+use consort_tree::{AclEntry, Kind, Principals, StoredStat};
 use consort_wire::{Acl, Put};
 
 use crate::jute::ReadJute;
@@ -46,10 +46,20 @@ pub(crate) fn owner_of(kind: Kind) -> i64 {
     }
 }
 
+/// For a list that is not kept beside many others.
 pub(crate) fn read_acl(input: &mut impl Read) -> io::Result<Arc<[AclEntry]>> {
+    read_shared_acl(input, &mut Principals::default())
+}
+
+/// Its entries share their text with all the others that came from `principals`.
+pub(crate) fn read_shared_acl(
+    input: &mut impl Read,
+    principals: &mut Principals,
+) -> io::Result<Arc<[AclEntry]>> {
     let count = input.int()?;
     let mut entry = || {
-        Ok(AclEntry::from(Acl { perms: input.int()?, scheme: &input.text()?, id: &input.text()? }))
+        let (perms, scheme, id) = (input.int()?, input.text()?, input.text()?);
+        Ok(principals.acquire(&Acl { perms, scheme: &scheme, id: &id }))
     };
     (0..count).map(|_| entry()).collect()
 }

@@ -64,13 +64,13 @@ impl From<&PrincipalRef<'_>> for Arc<Principal> {
 
 /// Each distinct principal, for as long as an entry names it.
 #[derive(Default)]
-pub(crate) struct Principals {
+pub struct Principals {
     users: HashMap<Arc<Principal>, usize>,
     footprint: u64,
 }
 
 impl Principals {
-    pub fn footprint(&self) -> u64 {
+    pub(crate) fn footprint(&self) -> u64 {
         self.footprint
     }
 
@@ -93,7 +93,7 @@ impl Principals {
     }
 
     /// `entry` must have come from [`Self::acquire`].
-    pub fn release(&mut self, entry: &AclEntry) {
+    pub(crate) fn release(&mut self, entry: &AclEntry) {
         let principal = &entry.principal;
         let users = self.users.get_mut(principal).expect("a principal outlives its entries");
         *users -= 1;

@@ -25,10 +25,11 @@ pub(crate) fn of_node(node: &Node) -> u64 {
     NODE_BYTES + lifetime + 2 * node.name().len() as u64 + node.data_len() as u64
 }
 
-/// A list, without the principals that it shares with others. It keeps its own copy of host names.
+/// Lists share their principals in memory, but a snapshot and a backup spell them out for each list.
+/// Counting them here too keeps those files no larger than the footprint.
 pub(crate) fn of_acl<'a>(entries: impl Iterator<Item = Acl<'a>>) -> u64 {
-    let host_bytes = |entry: Acl| if entry.scheme == "host" { entry.id.len() as u64 } else { 0 };
-    ACL_BYTES + entries.map(|entry| ACL_ENTRY_BYTES + host_bytes(entry)).sum::<u64>()
+    let text_bytes = |entry: Acl| (entry.scheme.len() + entry.id.len()) as u64;
+    ACL_BYTES + entries.map(|entry| ACL_ENTRY_BYTES + text_bytes(entry)).sum::<u64>()
 }
 
 pub(crate) fn of_principal(scheme: &str, id: &str) -> u64 {

@@ -30,7 +30,7 @@ mod write;
 use consort_wire::{Acl, perms};
 
 pub use acl::Readers;
-pub use acl_entry::AclEntry;
+pub use acl_entry::{AclEntry, Principals};
 pub use builder::{BuildError, Builder};
 pub use caller::{Caller, Identity, Rules, Scheme};
 pub use changes::{Change, Changes};

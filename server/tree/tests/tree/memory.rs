@@ -48,19 +48,32 @@ fn the_footprint_is_fixed_by_the_contents_alone() {
     fixture.caller = caller(None, None);
     fixture.caller.rules.host = true;
     let empty = fixture.tree.footprint();
-    assert_eq!(empty, 1747);
+    assert_eq!(empty, 1769);
     let acl = [("auth", ""), ("host", "a.org")].map(|(scheme, id)| Acl { perms: 31, scheme, id });
     let guarded =
         Create { acl: List::of(&acl), ..Create::new("/a", b"data", CreateMode::Persistent) };
     fixture.send(Request::Create(guarded)).unwrap();
     fixture.create("/a/bc", "", CreateMode::Ephemeral).unwrap();
-    assert_eq!(fixture.tree.footprint() - empty, 150 + 192 + 228 + 373 + 121 + 121);
+    assert_eq!(fixture.tree.footprint() - empty, 150 + 192 + 228 + 386 + 121 + 121);
 
     let copy = Tree::read_from(&mut &snapshot(fixture.tree.freeze())[..]).unwrap();
     assert_eq!(copy.footprint(), fixture.tree.footprint());
     fixture.delete("/a/bc").unwrap();
     fixture.delete("/a").unwrap();
     assert_eq!(fixture.tree.footprint(), empty);
+}
+
+#[test]
+fn lists_that_repeat_a_long_identity_count_for_what_they_take_in_a_snapshot() {
+    let mut fixture = Fixture::new();
+    let id = format!("{}:hash", "u".repeat(30_000));
+    fixture.caller.identities = vec![Identity { scheme: Scheme::Digest, id }];
+    for unused in 0..20 {
+        let acl = [Acl { perms: unused << 5 | 31, scheme: "auth", id: "" }];
+        let node = Create::new("/n", b"", CreateMode::PersistentSequential);
+        fixture.send(Request::Create(Create { acl: List::of(&acl), ..node })).unwrap();
+    }
+    assert!(snapshot(fixture.tree.freeze()).len() as u64 <= fixture.tree.footprint());
 }
 
 fn full_tree() -> Fixture {
