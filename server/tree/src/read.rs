@@ -5,6 +5,9 @@ use consort_wire::{Acl, ErrorCode, List, MultiHeader, Put, Request, Stat, perms}
 use crate::slab::Id;
 use crate::{AclEntry, Caller, ROOT, Readers, Tree};
 
+/// The data's length, and the `Stat`.
+const DATA_REPLY_OVERHEAD: usize = 4 + 68;
+
 /// How much a tree holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
@@ -34,6 +37,8 @@ impl Tree {
             Request::Exists { path, .. } => return self.exists(caller, path, out),
             Request::GetData { path, .. } => {
                 let id = self.open(path, caller, perms::READ)?;
+                // Otherwise the Stat would double a buffer that large data has just filled.
+                out.reserve(self.forest[id].data_len() as usize + DATA_REPLY_OVERHEAD);
                 out.put_buffer(self.forest[id].data()).put_record(&self.forest.stat(id));
             }
             Request::GetChildren { path, with_stat, .. } => {

@@ -3,11 +3,14 @@
 //! Each connection keeps its own [`Charge`] up to date, in whole units. Buffers seldom change size,
 //! so an ordinary request only reads the shared total. Once the total passes the limit, whoever
 //! notices [sheds](Budget::shed_heaviest) connections, the heaviest first. Their sessions live on.
+//! Before that, large reads [wait for room](Budget::has_room_or_wake), so that clients which all
+//! read one large node at once take turns instead of being shed.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::task::Waker;
 
 use consort_wire::ErrorCode;
 use parking_lot::Mutex;
@@ -34,6 +37,9 @@ pub(super) struct Budget {
     max_reply: usize,
     /// Held while a large reply is built. No other lock is taken under it.
     large_reply: Mutex<()>,
+    /// The connections whose reads wait for room. No other lock is taken under it.
+    waiting: Mutex<Vec<Waker>>,
+    has_waiting: AtomicBool,
 }
 
 impl Budget {
@@ -44,6 +50,8 @@ impl Budget {
             shed: AtomicU64::new(0),
             max_reply: shares.reply,
             large_reply: Mutex::new(()),
+            waiting: Mutex::default(),
+            has_waiting: AtomicBool::new(false),
         })
     }
 
@@ -77,6 +85,32 @@ impl Budget {
     #[inline]
     pub fn is_tight(&self) -> bool {
         self.used.load(Relaxed) > self.limit / 2
+    }
+
+    /// The last quarter is kept for the replies that are being built, and for small ones.
+    fn has_room(&self) -> bool {
+        self.used.load(Relaxed) <= self.limit / 4 * 3
+    }
+
+    /// Whether a large reply may be built now. If not, `waker` hears when it is worth asking again.
+    pub fn has_room_or_wake(&self, waker: &Waker) -> bool {
+        if self.has_room() {
+            return true;
+        }
+        let mut waiting = self.waiting.lock();
+        if !waiting.iter().any(|other| other.will_wake(waker)) {
+            waiting.push(waker.clone());
+        }
+        self.has_waiting.store(true, Relaxed);
+        false
+    }
+
+    /// Each tick calls this too, for those that have waited long enough or have just missed it.
+    pub fn wake_waiting(&self) {
+        if self.has_waiting.swap(false, Relaxed) {
+            let waiting = std::mem::take(&mut *self.waiting.lock());
+            waiting.into_iter().for_each(Waker::wake);
+        }
     }
 
     #[inline]
@@ -129,6 +163,9 @@ impl Charge {
             let given_back = self.bytes - bytes;
             let before = self.budget.used.fetch_sub(given_back, Relaxed);
             assert!(before >= given_back, "a connection gave back more than all were charged");
+            if self.budget.has_waiting.load(Relaxed) && self.budget.has_room() {
+                self.budget.wake_waiting();
+            }
         }
         self.bytes = bytes;
         bytes <= self.budget.limit

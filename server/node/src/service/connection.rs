@@ -126,6 +126,8 @@ pub(super) struct Inner {
     pub renewed: Duration,
     /// It has requests that wait for this member's lease or for room in the uplink.
     pub held: bool,
+    /// Since when its large reads have found the member's budget nearly spent.
+    pub short_of_room_since: Option<Duration>,
     /// No more requests are taken up.
     pub finishing: bool,
     pub closed: bool,
@@ -165,6 +167,7 @@ impl Connection {
             touched: now.uptime,
             renewed: now.uptime,
             held: false,
+            short_of_room_since: None,
             finishing: false,
             closed: false,
             waker: None,

@@ -30,6 +30,11 @@ const MAX_PENDING: usize = 4096;
 /// by an estimate. The least weight allows for nodes that the write is about to enlarge.
 const MAX_DEFERRED_WEIGHT: usize = 1 << 20;
 const MIN_READ_WEIGHT: usize = MAX_DEFERRED_WEIGHT / 64;
+/// A read whose reply is this large waits while the clients' budget is nearly spent.
+const LARGE_REPLY_BYTES: usize = 32 << 10;
+/// Room that does not come within this time is held by clients that have stopped reading. The read
+/// then goes ahead, and they are shed. It is shorter than any usual client waits for a reply.
+const ROOM_PATIENCE: Duration = Duration::from_secs(2);
 /// A guess at a child's name, with its length.
 const NAME_BYTES: usize = 32;
 
@@ -252,6 +257,7 @@ impl<'a, 'input> Intake<'a, 'input> {
             Ok(Request::GetData { path, .. }) if path.starts_with(CHUNK_PATH) => {
                 self.backup(&asked, &path[CHUNK_PATH.len()..])
             }
+            _ if is_first && self.must_wait_for_room(&asked) => self.hold(),
             _ if is_first => {
                 let clients = &self.state.clients;
                 let watches = || MutexGuard::map(clients.lock(), |clients| &mut clients.watches);
@@ -305,16 +311,38 @@ impl<'a, 'input> Intake<'a, 'input> {
         self.service.uplink.lock().submit(&header, parts);
     }
 
-    fn defer(&mut self, asked: &Asked, frame: &[u8]) -> Step {
+    /// Roughly the size of a read's reply.
+    fn reply_bytes(&self, asked: &Asked) -> usize {
         let stat =
             |path| self.state.replica.tree.lookup(path).map(|found| found.0).unwrap_or_default();
-        let reply_bytes = match asked.request {
+        match asked.request {
             Ok(Request::GetData { path, .. }) => stat(path).data_length as usize,
             Ok(Request::GetChildren { path, .. }) => stat(path).num_children as usize * NAME_BYTES,
             Ok(Request::MultiRead(_) | Request::GetEphemerals { .. }) => MAX_DEFERRED_WEIGHT,
             _ => 0,
-        };
-        let weight = (frame.len() + reply_bytes).max(MIN_READ_WEIGHT);
+        }
+    }
+
+    #[inline]
+    fn must_wait_for_room(&mut self, asked: &Asked) -> bool {
+        let budget = &self.service.budget;
+        if !budget.is_tight() {
+            self.inner.short_of_room_since = None;
+            return false;
+        }
+        let Some(waker) = &self.inner.waker else { return false };
+        if self.reply_bytes(asked) < LARGE_REPLY_BYTES {
+            return false;
+        }
+        if budget.has_room_or_wake(waker) {
+            self.inner.short_of_room_since = None;
+            return false;
+        }
+        self.now < *self.inner.short_of_room_since.get_or_insert(self.now) + ROOM_PATIENCE
+    }
+
+    fn defer(&mut self, asked: &Asked, frame: &[u8]) -> Step {
+        let weight = (frame.len() + self.reply_bytes(asked)).max(MIN_READ_WEIGHT);
         let inner = &mut *self.inner;
         if inner.deferred_weight + weight > MAX_DEFERRED_WEIGHT {
             return Step::Left;

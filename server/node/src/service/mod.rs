@@ -171,6 +171,7 @@ impl Service {
     pub fn tick(&self) {
         self.renew_lease();
         self.let_clients_go();
+        self.budget.wake_waiting();
         let mut state = self.state.write();
         let memory = state.tree_memory(&self.settings);
         let State { replica, clients, expiry, capacity, .. } = &mut *state;

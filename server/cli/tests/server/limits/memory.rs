@@ -244,3 +244,18 @@ fn no_client_is_shed_for_buffers_that_it_has_finished_with() {
     }
     assert_eq!(metric(member, SHED), Some(0.0));
 }
+
+#[test]
+fn clients_that_read_one_large_node_at_once_take_turns() {
+    let servers = start(server().config("consort.clientMemory=16Mi"));
+    let member = &servers[1];
+    drop(session_with_a_big_node(member));
+    let mut sessions = Vec::from_iter((0..60).map(|_| Session::open(member).unwrap()));
+    sessions.iter_mut().for_each(|session| session.send(GET).unwrap());
+    thread::scope(|scope| {
+        for session in &mut sessions {
+            scope.spawn(|| assert!(session.frame().unwrap().len() > MEGABYTE));
+        }
+    });
+    assert_eq!(metric(member, SHED), Some(0.0));
+}
