@@ -58,7 +58,7 @@ pub struct EnsembleStatus {
     /// supports the next. Absent while no member leads.
     pub ensemble_version: Option<i64>,
     /// The pods that keep the ensemble version from rising, each with the reason: `OlderRelease` if
-    /// its image or `consort.maxEnsembleVersion` allows no later version, or `NotCaughtUp`.
+    /// its image, its memory or `consort.maxEnsembleVersion` allows no later version, or `NotCaughtUp`.
     pub version_held_back_by: BTreeMap<String, String>,
     /// Keys of `spec.config` that have no effect, each with the reason.
     pub ignored_config: Vec<String>,

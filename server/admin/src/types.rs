@@ -72,7 +72,8 @@ pub struct HoldsBack {
 /// Why a member keeps the ensemble version from rising.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HoldReason {
-    /// It runs an older release, or `consort.maxEnsembleVersion` holds it to the version in force.
+    /// It runs an older release, or holds to the version in force because of
+    /// `consort.maxEnsembleVersion` or of a tree that is too large for the next.
     OlderRelease,
     /// It is down or still catching up.
     NotCaughtUp,

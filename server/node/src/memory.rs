@@ -38,7 +38,8 @@ impl Shares {
         let clients = config.memory.clients.unwrap_or(default_clients);
         Self {
             // A member holds two trees while it catches up by snapshot, and can come close to that
-            // while it writes one. The last fifth is for what the allocator wastes.
+            // while it writes one. The last fifth is shared by clients and by what the allocator
+            // wastes, as the two seldom peak together with that.
             tree: limit.saturating_sub(BASE_BYTES) / 5 * 2,
             clients: clients as usize,
             reply: (clients / 4).min(32 * MIB) as usize,

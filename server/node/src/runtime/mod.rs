@@ -26,6 +26,7 @@ use self::consensus::{Channels, Command, View};
 use self::ports::Ports;
 use crate::durable::{Opened, Place};
 use crate::memory::{self, Shares};
+use crate::replica::Replica;
 use crate::service::{self, Service};
 use crate::statistics::Gauges;
 use crate::{Fatal, Handle, net, roster};
@@ -68,10 +69,9 @@ impl Member {
         let Opened { disk, incarnation, replica, recovered } = opened;
         let ports = Ports::open(&config)?;
 
-        let allowed_version = config.max_ensemble_version.map_or(Version::NEWEST, Version);
         let shares = Shares::of(&config);
         let settings = Settings {
-            newest_version: allowed_version.clamp(Version::OLDEST, Version::NEWEST),
+            newest_version: allowed_version(&config, &replica, &shares),
             window_bytes: shares.window,
             batch_bytes: shares.batch,
             ..Settings::new(config.id, incarnation, rand::random())
@@ -177,6 +177,26 @@ async fn wait_until(limit: Duration, holds: impl Fn() -> bool) {
     while !holds() && Instant::now() < deadline {
         sleep(STOP_CHECK).await;
     }
+}
+
+/// The latest ensemble version that this member agrees to.
+fn allowed_version(config: &Config, replica: &Replica, shares: &Shares) -> Version {
+    if let Some(written) = config.max_ensemble_version {
+        return Version(written).clamp(Version::OLDEST, Version::NEWEST);
+    }
+    // Version 2 would refuse every create, locks and registrations too, in an ensemble that works
+    // today, and at the very moment when its upgrade can no longer be reverted.
+    let is_founded = replica.membership.as_ref().is_some_and(|it| it.phase != Phase::Unfounded);
+    let (bytes, capacity) = (replica.tree.footprint(), shares.tree);
+    if is_founded && replica.version() == Version::V1 && bytes >= capacity {
+        tracing::warn!(
+            "this member holds the ensemble at version 1, because the tree takes {bytes} bytes and \
+             version 2 would let it grow only to {capacity}. Give the member more memory, or \
+             delete znodes and restart it"
+        );
+        return Version::V1;
+    }
+    Version::NEWEST
 }
 
 /// `None` for a standalone server.

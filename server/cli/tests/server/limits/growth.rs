@@ -62,3 +62,24 @@ fn the_tree_stops_growing_at_what_the_smallest_voter_holds_and_all_else_goes_on(
     await_limit(&servers[3], |limit| limit > 2.0 * SMALL_TREE);
     Session::open(&servers[3]).unwrap().call(create("/still-more", b"")).unwrap();
 }
+
+#[test]
+fn a_tree_that_is_past_the_limit_already_holds_back_the_version_that_would_freeze_it() {
+    let mut servers =
+        server().config("consort.memoryLimit=32Mi\nconsort.maxEnsembleVersion=1").start();
+    let node = Request::Create(Create::new("/n", &[7; 100_000], CreateMode::PersistentSequential));
+    let mut session = Session::open(&servers[1]).unwrap();
+    (0..80).for_each(|_| session.call(node).unwrap());
+
+    servers[1].configure("consort.maxEnsembleVersion=");
+    servers[1].restart();
+    await_log(&servers[1], "holds the ensemble at version 1");
+    servers.await_serving();
+    Session::open(&servers[1]).unwrap().call(node).unwrap();
+    assert_eq!(metric(&servers[1], "consort_ensemble_version"), Some(1.0));
+
+    servers[1].configure("consort.memoryLimit=128Mi");
+    servers[1].restart();
+    servers.await_serving();
+    await_limit(&servers[1], |limit| limit > SMALL_TREE);
+}
