@@ -189,14 +189,14 @@ pub(crate) fn explain(problem: Problem) -> admin::Problem {
             admin::ProblemKind::ForeignData,
             format!(
                 "member {peer} belongs to ensemble {}, and this member's data to another. Nothing \
-                 was erased. Empty the data of whichever side is out of date",
+                 was erased. Run `consort set-aside` on whichever side is out of date",
                 hex(ensemble)
             ),
         ),
         Problem::Fenced => (
             admin::ProblemKind::Fenced,
-            "a forced recovery has replaced this member's ensemble. To join the new one, empty \
-             its data and log directories and start it again"
+            "a forced recovery has replaced this member's ensemble. To join the new one, run \
+             `consort set-aside` on its directories and start it again"
                 .to_owned(),
         ),
     };

@@ -10,8 +10,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error(
         "{path}: damaged data: {cause}. The file was left as it is. If the other members have a \
-         quorum, empty this member's data and log directories and start it again, and it will \
-         copy their data; otherwise restore a backup"
+         quorum, run `consort set-aside` on this member's directories and start it again, and it \
+         will copy their data; otherwise restore a backup"
     )]
     Damaged { path: PathBuf, cause: String },
 

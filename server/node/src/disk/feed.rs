@@ -16,7 +16,7 @@ const MOST_SENDS: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct Feed {
-    /// The furthest that a follower had come when damage kept the log from giving it more. A
+    /// The furthest that a follower had come when it was refused the log that follows. A
     /// snapshot replaces all that a follower holds, so one that is not past this could take
     /// acknowledged entries from it.
     stranded_at: Zxid,
@@ -52,6 +52,7 @@ impl Feed {
         if !is_far_behind(after) {
             return false;
         }
+        self.stranded_at = self.stranded_at.max(after);
         let newest = store.snapshot().map_or(Zxid::ZERO, |newest| Zxid(newest.zxid)).max(after);
         if is_far_behind(newest) {
             self.wanted_after = self.wanted_after.max(Some(newest));
