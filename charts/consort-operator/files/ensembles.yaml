@@ -1523,7 +1523,7 @@ spec:
                     description: The name of a PersistentVolumeClaim of your own. Give either this or `s3`.
                     type: string
                   path:
-                    description: The file within the bucket or claim, or a directory ending in `/` for its newest backup.
+                    description: The file within the bucket or claim, or a directory ending in `/` for its newest backup. A directory that holds backups of several ensembles is refused.
                     maxLength: 512
                     minLength: 1
                     type: string
@@ -1653,7 +1653,7 @@ spec:
                 format: date-time
                 type: string
               conditions:
-                description: Ready, Available, Progressing, Degraded and Resilient.
+                description: Ready, Available, Progressing, Degraded, Resilient and MemoryPressure.
                 items:
                   properties:
                     lastTransitionTime:
@@ -1684,6 +1684,10 @@ spec:
               connectString:
                 description: 'What to give applications: every voter, on the TLS port if `tls.required` is set. The ConfigMap `NAME-connect` holds it too.'
                 type: string
+              ensembleVersion:
+                description: The version of the protocol, rules and formats that is in force. It rises once every member supports the next. Absent while no member leads.
+                format: int64
+                type: integer
               ignoredConfig:
                 description: Keys of `spec.config` that have no effect, each with the reason.
                 items:
@@ -1762,6 +1766,11 @@ spec:
               updateWaiting:
                 description: This operator would give members a newer image or pod template. Request a restart to take it.
                 type: boolean
+              versionHeldBackBy:
+                additionalProperties:
+                  type: string
+                description: 'The pods that keep the ensemble version from rising, each with the reason: `OlderRelease` if its image, its memory or `consort.maxEnsembleVersion` allows no later version, or `NotCaughtUp`.'
+                type: object
               voters:
                 description: The number of voters in the committed membership.
                 format: int32
