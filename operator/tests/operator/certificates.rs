@@ -201,6 +201,8 @@ fn a_leaked_clients_ca_is_dropped_though_its_secrets_are_deleted_one_by_one() {
         snapshot.objects.secrets.retain(|secret| secret.name_any() != name);
         assert_ne!(keep_up(&mut snapshot, &Answers::new()), 0);
     }
+    // The last one comes back a pass after the other has lost the old root.
+    assert_ne!(keep_up(&mut snapshot, &Answers::new()), 0);
     let roots = stored(&snapshot, "zk-server-tls", "ca.crt");
     assert!(!accepts(&roots, &leaked, &snapshot));
     assert!(accepts(&roots, &stored(&snapshot, "zk-client-tls", "tls.crt")[0], &snapshot));

@@ -16,7 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use consort_admin::Role;
 use consort_operator::api::names::{Names, Set, VOTER_IDS};
 use consort_operator::plan::{
-    Fault, FaultKind, Observed, Origin, Plan, Pod, Reason, Removal, Step, View, Wanted, plan,
+    Fault, FaultKind, Home, Observed, Origin, Plan, Pod, Reason, Removal, Step, View, Wanted, plan,
 };
 use fastrand::Rng;
 
@@ -72,6 +72,7 @@ impl Run {
         let mut rng = Rng::with_seed(seed);
         let want = Wanted {
             names: Names { ensemble: "zk".into(), namespace: "apps".into() },
+            home: Home { cluster: ["first".into()].into(), ..Home::default() },
             voters: 1 + 2 * rng.u8(..3),
             observers: rng.u8(..3),
             restore: (rng.u8(..5) == 0).then(|| if rng.bool() { "backup" } else { BAD }.into()),

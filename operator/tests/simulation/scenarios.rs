@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use consort_operator::plan::{DAMAGE_WINDOW, JobState, Plan, Reason, Step};
+use consort_operator::plan::{DAMAGE_WINDOW, JobState, Origin, Plan, Reason, Step};
 
 use crate::copies::{Copying, Place};
 use crate::{MOST_CALM_PASSES, Run};
@@ -225,8 +225,6 @@ fn no_member_restarts_for_a_first_home_or_for_a_new_cluster_ca() {
 fn a_restore_in_place_keeps_its_identity_after_the_cluster_has_gained_a_root() {
     let mut run = Run::settled(3);
     let before = run.cluster.servers.ensemble.clone();
-    run.want.home.cluster = ["first".into()].into();
-    run.stays(Reason::Settled);
     run.copy(Copying { to: Place::Same, ..Copying::WHOLE });
     run.want.home.cluster.insert("added".into());
     run.until(Reason::Settled);
@@ -247,12 +245,11 @@ fn a_copy_whose_members_do_not_say_how_far_their_logs_reach_waits_for_a_request(
 #[test]
 fn a_copy_of_an_observers_volume_alone_waits_instead_of_starting_over() {
     let mut run = Run::settled(3);
-    run.copy(Copying { with_record: false, ..Copying::WHOLE });
+    let copied = Origin::Copied { ensemble: None };
+    run.cluster.record.as_mut().unwrap().origin = copied.clone();
     (1..=3).for_each(|id| run.lose_volume(id));
     run.stays(Reason::QuorumLost);
-    let roots = run.cluster.peer_trust.clone();
-    run.stays(Reason::QuorumLost);
-    assert_eq!(run.cluster.peer_trust, roots);
+    assert_eq!(run.cluster.record.unwrap().origin, copied);
 }
 
 #[test]

@@ -26,19 +26,23 @@ const CASES: &[&str] = &[
     "addWatch @; set @ 1; create @/a/y; set @/a/y 1; delete @/a/y; set @ 2",
     "addWatch -m PERSISTENT_RECURSIVE @/c; create @/c; create @/c/x; deleteall @/c",
     "addWatch -m PERSISTENT @/b; set @/b 1; create @/b/y; set @/b/y 1; delete @/b/y; delete @/b",
+    // zkCli keeps the last `-m` as its default, so from here on each addWatch names its mode.
     // One change that triggers several watches is one event.
     "get -w @; get -w @; stat -w @; set @ 1",
     "get -w @/b; ls -w @/b; delete @/b",
     "ls -w @; ls -R -w @; create @/c",
-    "addWatch @; addWatch @; addWatch @/a; get -w @/a; set @/a 1; set @/a 2",
-    "addWatch @; ls -w @/a; create @/a/y; create @/a/z",
-    "addWatch @; addWatch -m PERSISTENT @; set @ 1; create @/c",
+    "addWatch -m PERSISTENT_RECURSIVE @; addWatch -m PERSISTENT_RECURSIVE @; \
+     addWatch -m PERSISTENT_RECURSIVE @/a; get -w @/a; set @/a 1; set @/a 2",
+    "addWatch -m PERSISTENT_RECURSIVE @; ls -w @/a; create @/a/y; create @/a/z",
+    "addWatch -m PERSISTENT_RECURSIVE @; addWatch -m PERSISTENT @; set @ 1; create @/c",
     // Removing one kind of watch leaves the others.
     "get -w @; ls -w @; removewatches -d @; set @ 1; create @/c",
     "get -w @; ls -w @; removewatches -c @; create @/c; set @ 1",
     "ls -R -w @; removewatches @; set @ 1; create @/c; create @/a/y",
-    "addWatch @; addWatch -m PERSISTENT @; removewatches -r @; set @/a 1; create @/c",
-    "addWatch @; addWatch -m PERSISTENT @; removewatches -p @; set @/a 1; create @/c",
+    "addWatch -m PERSISTENT_RECURSIVE @; addWatch -m PERSISTENT @; \
+     removewatches -r @; set @/a 1; create @/c",
+    "addWatch -m PERSISTENT_RECURSIVE @; addWatch -m PERSISTENT @; \
+     removewatches -p @; set @/a 1; create @/c",
 ];
 
 /// Only the super user may write the node that `config` reads.
