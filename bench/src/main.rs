@@ -16,7 +16,6 @@ mod chart;
 mod lab;
 mod measure;
 mod results;
-mod session;
 mod tables;
 mod targets;
 mod wide;

@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use consort_testkit::{Authority, Ensemble, Member, wait_until};
+use consort_testkit::{Authority, Ensemble, Member, Opening, Session, wait_until};
 use consort_wire::{Create, CreateMode, ErrorCode, Request, WatchMode};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -14,7 +14,6 @@ use crate::Options;
 use crate::lab::{Load, Server};
 use crate::measure::{largest_resident_mb, let_the_disk_rest};
 use crate::results::Wide;
-use crate::session::{Opening, Session};
 use crate::tables::number;
 
 type Input = (&'static str, &'static str, fn(&Options) -> Result<Vec<String>>);

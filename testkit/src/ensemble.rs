@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::{Member, Program, Role, wait_for};
+use crate::{Member, Network, Program, Role, wait_for};
 
 /// Describes a standalone server until [`voters`](Self::voters) is called.
 #[derive(Clone, Debug)]
@@ -16,6 +16,7 @@ pub struct Builder {
     observers: usize,
     config: Vec<String>,
     publish_client_addresses: bool,
+    is_apart: bool,
     parent: PathBuf,
 }
 
@@ -41,6 +42,12 @@ impl Builder {
         Self { publish_client_addresses: false, ..self }
     }
 
+    /// Gives each member a host of its own on a [`Network`], and a disk that can be
+    /// [slowed](Member::set_flush_delay). This needs an [isolated](crate::isolated) run.
+    pub fn apart(self) -> Self {
+        Self { is_apart: true, ..self }
+    }
+
     /// Keeps the files under `parent` rather than in the system's temporary directory.
     pub fn under(self, parent: impl Into<PathBuf>) -> Self {
         Self { parent: parent.into(), ..self }
@@ -53,9 +60,11 @@ impl Builder {
             0 => vec![Role::Standalone],
             n => repeat_n(Role::Voter, n).chain(repeat_n(Role::Observer, self.observers)).collect(),
         };
-        let new = |(id, role)| Member::new(id, role, self.program.clone(), dir.path());
-        let members = (1..).zip(roles).map(new).collect();
-        let ensemble = Ensemble { members, plan: self, dir };
+        let network = self.is_apart.then(Network::new);
+        let mut ensemble = Ensemble { members: Vec::new(), network, plan: self, dir };
+        for role in roles {
+            ensemble.push(role);
+        }
         ensemble.members.iter().for_each(|member| ensemble.introduce(member));
         ensemble
     }
@@ -74,6 +83,7 @@ impl Builder {
 pub struct Ensemble {
     // Dropped in this order: the processes go before their files.
     members: Vec<Member>,
+    network: Option<Network>,
     plan: Builder,
     dir: TempDir,
 }
@@ -86,6 +96,7 @@ impl Ensemble {
             observers: 0,
             config: Vec::new(),
             publish_client_addresses: true,
+            is_apart: false,
             parent: std::env::temp_dir(),
         }
     }
@@ -114,10 +125,21 @@ impl Ensemble {
 
     /// Prepares one more member and returns its id. It is not started, and no other knows of it.
     pub fn add(&mut self, role: Role) -> u8 {
-        let id = self.members.last().map_or(1, |last| last.id + 1);
-        self.members.push(Member::new(id, role, self.plan.program.clone(), self.dir.path()));
+        let id = self.push(role);
         self.introduce(&self[id]);
         id
+    }
+
+    fn push(&mut self, role: Role) -> u8 {
+        let id = self.members.last().map_or(1, |last| last.id + 1);
+        let host = self.network.as_mut().map(|network| network.attach(id));
+        self.members.push(Member::new(id, role, self.plan.program.clone(), self.dir.path(), host));
+        id
+    }
+
+    /// The links between members that are [apart](Builder::apart).
+    pub fn network(&self) -> &Network {
+        self.network.as_ref().expect("the members are apart")
     }
 
     /// Holds the members' directories. A test may keep its own files here.

@@ -1,4 +1,5 @@
-//! Launches real Consort and Apache ZooKeeper processes on loopback, for tests and benchmarks.
+//! Launches real Consort and Apache ZooKeeper processes, for tests and benchmarks. They run on
+//! loopback, or [apart](Builder::apart) on a network whose links and disks can be slowed.
 //!
 //! Whatever goes wrong is a panic that says why. Dropping an [`Ensemble`] kills its members and
 //! removes their files; during a panic it first prints the end of each member's log.
@@ -18,15 +19,23 @@
 //! ```
 
 mod authority;
+pub mod distance;
 mod ensemble;
+mod isolation;
 mod member;
+mod network;
 mod port;
 mod program;
+mod session;
+mod slow_disk;
 mod wait;
 
 pub use authority::{Authority, Credential, Profile};
 pub use ensemble::{Builder, Ensemble};
+pub use isolation::{MEMORY_DIR, is_isolated, isolated, isolated_self};
 pub use member::{Member, Ports, Role};
+pub use network::{Link, Network};
 pub use port::Port;
 pub use program::{Program, classpath_of, released_binary, zookeeper_classpath};
+pub use session::{Opening, Session};
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -2,13 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::network::Host;
+use crate::slow_disk::SlowDisk;
 use crate::{Port, Program, wait_for};
 
 const WORD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -32,6 +34,13 @@ pub struct Ports {
     pub admin: Port,
 }
 
+/// What a member has to itself when it is apart from the others.
+#[derive(Debug)]
+struct Machine {
+    host: Host,
+    disk: SlowDisk,
+}
+
 #[derive(Debug)]
 pub struct Member {
     pub id: u8,
@@ -39,25 +48,28 @@ pub struct Member {
     pub ports: Ports,
     program: Program,
     dir: PathBuf,
+    machine: Option<Machine>,
     process: Option<Child>,
     paused: bool,
 }
 
 impl Member {
     /// Makes the member's directory under `parent`, with a `zoo.cfg` that names no other member.
-    pub(crate) fn new(id: u8, role: Role, program: Program, parent: &Path) -> Self {
+    pub(crate) fn new(id: u8, role: Role, program: Program, parent: &Path, host: Option<Host>) -> Self {
         let [client, peer, election, http, secure, admin] = [(); 6].map(|()| Port::reserve());
         let ports = Ports { client, peer, election, http, secure, admin };
         let dir = parent.join(id.to_string());
-        let member = Self { id, role, ports, program, dir, process: None, paused: false };
+        let mut member = Self { id, role, ports, program, dir, machine: None, process: None, paused: false };
         member.make_data_dir();
+        member.machine = host.map(|host| Machine { host, disk: SlowDisk::new(&member.dir) });
+        let ip = member.ip();
         member.configure("tickTime=2000\ninitLimit=10\nsyncLimit=5\nmaxClientCnxns=0");
         member.configure(format!("dataDir={}", member.data_dir().display()));
         member
-            .configure(format!("clientPortAddress=127.0.0.1\nclientPort={}", member.ports.client));
+            .configure(format!("clientPortAddress={ip}\nclientPort={}", member.ports.client));
         member.configure(match member.program {
             Program::Consort { .. } => {
-                format!("admin.serverAddress=127.0.0.1\nadmin.serverPort={}", member.ports.http)
+                format!("admin.serverAddress={ip}\nadmin.serverPort={}", member.ports.http)
             }
             Program::ZooKeeper { .. } => "admin.enableServer=false".into(),
         });
@@ -82,15 +94,25 @@ impl Member {
         self.dir.join("zoo.cfg")
     }
 
+    /// Where its ports are: on loopback, unless it is [apart](crate::Builder::apart).
+    pub fn ip(&self) -> Ipv4Addr {
+        self.machine.as_ref().map_or(Ipv4Addr::LOCALHOST, |machine| machine.host.address)
+    }
+
+    fn client_address(&self) -> SocketAddr {
+        (self.ip(), self.ports.client.number()).into()
+    }
+
     /// `host:port` for clients.
     pub fn address(&self) -> String {
-        self.ports.client.address()
+        self.client_address().to_string()
     }
 
     /// Its `server.N=` line, without the client address.
     pub fn server_line(&self) -> String {
         let role = if self.role == Role::Observer { "observer" } else { "participant" };
-        format!("server.{}=127.0.0.1:{}:{}:{role}", self.id, self.ports.peer, self.ports.election)
+        let Ports { peer, election, .. } = &self.ports;
+        format!("server.{}={}:{peer}:{election}:{role}", self.id, self.ip())
     }
 
     /// Appends `lines` to its `zoo.cfg`, in place of any that set the same keys.
@@ -117,11 +139,24 @@ impl Member {
     pub fn start_with(&mut self, adjust: impl FnOnce(&mut Command)) {
         assert!(self.process.is_none(), "member {} is already running", self.id);
         let log = || File::options().create(true).append(true).open(self.log_path()).expect("log");
-        let mut command = self.program.command(&self.zoo_cfg());
+        let mut command = self.command();
         command.stdin(Stdio::null()).stdout(log()).stderr(log());
         adjust(&mut command);
         let process = command.spawn();
         self.process = Some(process.unwrap_or_else(|e| panic!("cannot run {command:?}: {e}")));
+    }
+
+    fn command(&self) -> Command {
+        let server = self.program.command(&self.zoo_cfg());
+        let Some(Machine { host, disk }) = &self.machine else { return server };
+        let mut command = host.command();
+        command.args(disk.launcher()).arg(server.get_program()).args(server.get_args());
+        command
+    }
+
+    /// Adds `delay` to each flush that begins from now on. It must be [apart](crate::Builder::apart).
+    pub fn set_flush_delay(&self, delay: Duration) {
+        self.machine.as_ref().expect("the member is apart").disk.set_delay(delay);
     }
 
     /// SIGKILL; returns once the process is gone. Does nothing to a member that is down.
@@ -197,7 +232,7 @@ impl Member {
     /// Sends a four-letter word. Only `srvr` is allowed unless `4lw.commands.whitelist` is set.
     pub fn word(&self, word: &str) -> io::Result<String> {
         let mut stream =
-            TcpStream::connect_timeout(&self.ports.client.socket_addr(), WORD_TIMEOUT)?;
+            TcpStream::connect_timeout(&self.client_address(), WORD_TIMEOUT)?;
         stream.set_read_timeout(Some(WORD_TIMEOUT))?;
         stream.write_all(word.as_bytes())?;
         let mut answer = String::new();

@@ -8,14 +8,13 @@ use futures::future::join_all;
 use tokio::time::sleep;
 use zookeeper_client::{Acls, Client, CreateMode, CreateOptions, Error, MultiWriteResult};
 
-use crate::cluster::Cluster;
-
 /// The shortest that the members grant, so that sessions expire within a fault.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// One stretch of the test, with znodes and sessions of its own.
 #[derive(Default)]
 pub struct Round {
+    addresses: Vec<String>,
     root: String,
     pub is_over: Cell<bool>,
     pub register: RefCell<Register>,
@@ -29,9 +28,9 @@ pub fn options(mode: CreateMode) -> CreateOptions<'static> {
 }
 
 /// Opens a session, for as long as that takes. It is left to expire if `detached`.
-async fn connect(detached: bool) -> Client {
+async fn connect(addresses: &[String], detached: bool) -> Client {
     loop {
-        let mut addresses = Cluster::addresses();
+        let mut addresses = addresses.to_vec();
         fastrand::shuffle(&mut addresses);
         let connector = Client::connector().with_session_timeout(SESSION_TIMEOUT);
         let connector = if detached { connector.with_detached() } else { connector };
@@ -51,9 +50,9 @@ fn answered<T>(result: Result<T, Error>) -> Option<Result<T, Error>> {
 }
 
 /// Repeats an idempotent task, in a new session each time, until it is answered.
-async fn insist<T>(task: impl AsyncFn(&Client) -> Result<T, Error>) -> T {
+async fn insist<T>(addresses: &[String], task: impl AsyncFn(&Client) -> Result<T, Error>) -> T {
     loop {
-        if let Some(result) = answered(task(&connect(false).await).await) {
+        if let Some(result) = answered(task(&connect(addresses, false).await).await) {
             return result.unwrap();
         }
     }
@@ -64,10 +63,10 @@ async fn pause() {
 }
 
 impl Round {
-    pub async fn begin(number: u32) -> Self {
-        let round = Self { root: format!("/round{number}"), ..Self::default() };
+    pub async fn begin(number: u32, addresses: Vec<String>) -> Self {
+        let round = Self { addresses, root: format!("/round{number}"), ..Self::default() };
         for path in [round.path("register"), round.path("present")] {
-            insist(async |client| client.mkdir(&path, &options(CreateMode::Persistent)).await)
+            insist(&round.addresses, async |client| client.mkdir(&path, &options(CreateMode::Persistent)).await)
                 .await;
         }
         round
@@ -80,7 +79,7 @@ impl Round {
     /// Works until the round is over, in one session after another.
     pub async fn run_client(&self) {
         while !self.is_over.get() {
-            let client = connect(fastrand::bool()).await;
+            let client = connect(&self.addresses, fastrand::bool()).await;
             self.sessions.update(|count| count + 1);
             let marker = format!("{}/{}", self.path("present"), client.session_id());
             let created = client.create(&marker, &[], &options(CreateMode::Ephemeral)).await;
@@ -178,7 +177,7 @@ impl Round {
     pub async fn check(&self) {
         let children = async |name| {
             let path = self.path(name);
-            insist(async |client| {
+            insist(&self.addresses, async |client| {
                 client.sync(&path).await?;
                 client.list_children(&path).await
             })

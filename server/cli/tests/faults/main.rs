@@ -1,16 +1,16 @@
 //! Real members and real clients, under kills, pauses and partitions.
 //!
 //! `CONSORT_FAULTS_FOR=30m` repeats rounds for that long; without it there is one.
+//! `CONSORT_FAULTS_ROUND_TRIP=200ms` delays the links, unequally and anew in each round, up to that.
 
 mod clients;
 mod cluster;
 mod members;
-mod network;
 
 use std::env;
 use std::time::{Duration, Instant};
 
-use consort_testkit::PATIENCE;
+use consort_testkit::{PATIENCE, isolated};
 use fastrand::Rng;
 use futures::future::{join, join_all};
 use tokio::task::block_in_place;
@@ -23,15 +23,22 @@ const CLIENTS: usize = 8;
 
 #[test]
 fn promises_hold_under_kills_pauses_and_partitions() {
-    if !network::isolate("promises_hold_under_kills_pauses_and_partitions") {
-        return;
-    }
-    let length = env::var("CONSORT_FAULTS_FOR").map_or(Duration::ZERO, |text| {
-        humantime::parse_duration(&text).expect("CONSORT_FAULTS_FOR is a duration, such as 30m")
-    });
+    isolated(run_rounds);
+}
+
+/// The duration in an environment variable, or zero if it is not set.
+fn setting(name: &str) -> Duration {
+    let Ok(text) = env::var(name) else { return Duration::ZERO };
+    humantime::parse_duration(&text).unwrap_or_else(|error| panic!("{name}={text}: {error}"))
+}
+
+fn run_rounds() {
+    let length = setting("CONSORT_FAULTS_FOR");
+    let longest_round_trip = setting("CONSORT_FAULTS_ROUND_TRIP");
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let (mut cluster, started) = (Cluster::start(), Instant::now());
     for number in 1.. {
+        cluster.scatter(longest_round_trip, &mut Rng::new());
         let round = within_patience(&runtime, run_round(&mut cluster, number));
         cluster.assert_no_member_failed();
         println!(
@@ -52,7 +59,7 @@ fn within_patience<T>(runtime: &tokio::runtime::Runtime, round: impl Future<Outp
 }
 
 async fn run_round(cluster: &mut Cluster, number: u32) -> Round {
-    let round = Round::begin(number).await;
+    let round = Round::begin(number, cluster.addresses()).await;
     let clients = join_all((0..CLIENTS).map(|_| round.run_client()));
     join(clients, inflict_every_fault(cluster, &round)).await;
     block_in_place(|| cluster.await_serving());

@@ -3,7 +3,6 @@
 mod access;
 mod admin;
 mod chart;
-mod distance;
 mod founding;
 #[allow(dead_code, reason = "the command line's tests use the rest")]
 #[path = "../cli/harness.rs"]

@@ -1,12 +1,14 @@
-//! A bare blocking session, for the inputs that `consort bench` cannot set up.
+//! A bare blocking session, which never hides a lost connection by making another.
 
 use std::io::{self, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use consort_wire::{ConnectRequest, ConnectResponse, ErrorCode, ReplyHeader, Request};
+use consort_wire::{ConnectRequest, ConnectResponse, ErrorCode, ReplyHeader, Request, xid};
 
+/// A server that says nothing for this long is taken to have dropped the session.
+const SILENCE: Duration = Duration::from_secs(60);
 /// Few enough that their replies never make the server stop reading.
 const IN_FLIGHT: usize = 1000;
 
@@ -17,6 +19,7 @@ pub struct Session(BufReader<TcpStream>);
 pub struct Opening(Session);
 
 impl Opening {
+    /// Connects and asks, without waiting for the answer.
     pub fn new(address: &str, timeout: Duration) -> Result<Self> {
         let request = ConnectRequest {
             last_zxid_seen: 0,
@@ -26,11 +29,14 @@ impl Opening {
             read_only: None,
         };
         let (mut stream, mut bytes) = (TcpStream::connect(address)?, Vec::new());
+        stream.set_read_timeout(Some(SILENCE))?;
+        stream.set_nodelay(true)?;
         request.encode(&mut bytes);
         stream.write_all(&bytes)?;
         Ok(Self(Session(BufReader::new(stream))))
     }
 
+    /// Waits until the session is granted.
     pub fn finish(mut self) -> Result<Session> {
         let granted = ConnectResponse::decode(&self.0.frame()?)?.timeout_ms > 0;
         ensure!(granted, "a session was refused");
@@ -39,6 +45,7 @@ impl Opening {
 }
 
 impl Session {
+    /// Opens one with the longest timeout that a member grants.
     pub fn open(address: &str) -> Result<Self> {
         Opening::new(address, Duration::from_secs(40))?.finish()
     }
@@ -62,8 +69,26 @@ impl Session {
         Ok(())
     }
 
+    /// Makes one request, and requires it to succeed.
+    pub fn call(&mut self, request: Request) -> Result<()> {
+        let mut bytes = Vec::new();
+        request.encode(1, &mut bytes);
+        self.0.get_mut().write_all(&bytes)?;
+        let outcome = ReplyHeader::decode(&self.frame()?)?.0.outcome;
+        ensure!(outcome.is_ok(), "a request came to {outcome:?}");
+        Ok(())
+    }
+
+    /// Waits for a watch to fire. No request may be in flight.
+    pub fn await_event(&mut self) -> Result<()> {
+        let xid = ReplyHeader::decode(&self.frame()?)?.0.xid;
+        ensure!(xid == xid::NOTIFICATION, "a reply with xid {xid} came in place of an event");
+        Ok(())
+    }
+
+    /// Ends the session, and waits until the server has done so.
     pub fn close(mut self) -> Result<()> {
-        self.each(&["/".into()], |_| Request::CloseSession, Ok(()))
+        self.call(Request::CloseSession)
     }
 
     /// Throws away what arrives, on a thread of its own, until the server goes.
