@@ -69,6 +69,7 @@ pub struct Report {
     pub in_flight: u32,
     pub seconds: f64,
     pub per_second: f64,
+    pub p50_ms: f64,
     pub p99_ms: f64,
     pub max_ms: f64,
     pub dropped: u32,

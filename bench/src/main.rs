@@ -1,11 +1,12 @@
 //! `make bench`: Consort and Apache ZooKeeper in turns, and how the figures stand to the targets.
 
-use std::fs;
 use std::path::PathBuf;
+use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, value_parser};
+use consort_testkit::{is_isolated, isolated_self};
 use humantime::Duration;
 
 use crate::lab::Server;
@@ -14,8 +15,10 @@ use crate::targets::{FREEZE, KILL, STOP, WORKLOADS};
 
 mod chart;
 mod lab;
+mod latency;
 mod measure;
 mod results;
+mod stay_up;
 mod tables;
 mod targets;
 mod wide;
@@ -23,7 +26,7 @@ mod wide;
 /// Measures three members of Consort and of Apache ZooKeeper 3.9.5 on this machine, in turns.
 #[derive(Parser)]
 struct Options {
-    /// Whole tables or single rows to measure; all but stability and wide by default
+    /// Whole tables or single rows to measure; all but distance, stability and wide by default
     #[arg(value_parser = row_names())]
     rows: Vec<String>,
     #[arg(long, value_delimiter = ',', default_value = "consort,zookeeper")]
@@ -61,17 +64,34 @@ fn row_names() -> PossibleValuesParser {
         .chain(WORKLOADS.map(|workload| workload.name))
         .chain(faults)
         .chain(wide::INPUTS.map(|(name, ..)| name))
+        .chain(distance_names())
         .into()
+}
+
+/// The tables and rows whose members are apart, on a private network.
+fn distance_names() -> Vec<&'static str> {
+    let tables = ["distance", "round-trips", "flushes", "stay-up"].into_iter();
+    tables.chain(stay_up::SITUATIONS.map(|situation| situation.name)).collect()
 }
 
 impl Options {
     fn wants(&self, table: &str, row: &str) -> bool {
         self.rows.is_empty() || self.rows.iter().any(|wanted| wanted == table || wanted == row)
     }
+
+    /// For what is measured only on request.
+    fn names_any(&self, names: &[&str]) -> bool {
+        self.rows.iter().any(|row| names.contains(&row.as_str()))
+    }
 }
 
 fn main() -> Result<()> {
     let mut options = Options::parse();
+    if options.names_any(&distance_names()) && !is_isolated() {
+        let status = isolated_self().args(env::args_os().skip(1)).status()?;
+        ensure!(status.success(), "the isolated run failed");
+        return Ok(());
+    }
     let out = options.out.display().to_string();
     fs::create_dir_all(&options.out).with_context(|| format!("cannot create {out}"))?;
     options.out = options.out.canonicalize()?;
@@ -99,5 +119,8 @@ fn measure_all(options: &Options, results: &mut Results) -> Result<()> {
     results.size = measure::size(options)?;
     results.failover = measure::failover(options)?;
     results.stability = measure::stability(options)?;
-    wide::measure(options, &mut results.wide)
+    wide::measure(options, &mut results.wide)?;
+    latency::measure(options, &mut results.latency)?;
+    stay_up::measure(options, &mut results.stay_up);
+    Ok(())
 }

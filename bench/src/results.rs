@@ -80,6 +80,26 @@ pub struct Wide {
 }
 
 #[derive(Serialize)]
+pub struct StayUp {
+    pub label: &'static str,
+    pub outcomes: BTreeMap<Server, String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Latency {
+    pub label: String,
+    /// What a write waits for: round trips or flushes.
+    pub unit: &'static str,
+    /// How long one of those takes.
+    pub unit_ms: u64,
+    /// How many of those a write should take.
+    pub target: f64,
+    pub p50_ms: Series,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Results {
     pub machine: String,
     pub method: String,
@@ -89,6 +109,8 @@ pub struct Results {
     pub failover: Vec<Failover>,
     pub stability: Option<Stability>,
     pub wide: Vec<Wide>,
+    pub latency: Vec<Latency>,
+    pub stay_up: Vec<StayUp>,
 }
 
 impl Results {
@@ -103,6 +125,8 @@ impl Results {
             failover: Vec::new(),
             stability: None,
             wide: Vec::new(),
+            latency: Vec::new(),
+            stay_up: Vec::new(),
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::iter::once;
 
 use crate::lab::Server::{self, Consort, Zookeeper};
-use crate::results::{Failover, Results, Series, Size, Stability, Throughput, Wide};
+use crate::results::{
+    Failover, Latency, Results, Series, Size, Stability, StayUp, Throughput, Wide,
+};
 use crate::targets::{Limit, P99_SHARE};
 
 const UNMEASURED: &str = "-";
@@ -12,6 +14,11 @@ pub fn render(results: &Results) -> String {
     let filled = format!("Per member, filled to {} znodes", number(results.znodes as f64));
     let sections = [
         format!("{}. {}.\n", results.machine, results.method),
+        table(
+            ["Median write", "ZooKeeper", "Consort", "Ratio", "Target"],
+            results.latency.iter().map(median_write),
+        ),
+        table(["Staying up", "ZooKeeper", "Consort"], results.stay_up.iter().map(stay_up)),
         table(
             ["Operations a second", "Load", "ZooKeeper", "Consort", "Ratio", "Target", "Met"],
             results.throughput.iter().map(throughput),
@@ -32,6 +39,19 @@ pub fn render(results: &Results) -> String {
         String::from_iter(results.wide.iter().map(wide)),
     ];
     Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty())).join("\n")
+}
+
+fn median_write(Latency { label, unit, unit_ms, target, p50_ms }: &Latency) -> [String; 5] {
+    let figure = |server| match p50_ms.median(server) {
+        Some(ms) => format!("{} ms, {} {unit}", number(ms), number(ms / *unit_ms as f64)),
+        None => UNMEASURED.into(),
+    };
+    [label.clone(), figure(Zookeeper), figure(Consort), ratio(p50_ms), target.to_string()]
+}
+
+fn stay_up(StayUp { label, outcomes }: &StayUp) -> [String; 3] {
+    let outcome = |server| outcomes.get(&server).map_or(UNMEASURED, String::as_str).into();
+    [label.to_string(), outcome(Zookeeper), outcome(Consort)]
 }
 
 fn throughput(Throughput { workload, load, per_second, .. }: &Throughput) -> [String; 7] {

@@ -33,6 +33,13 @@ pub const WORKLOADS: [Workload; 12] = [
 /// The most that Consort's 99th percentile may be, as a share of ZooKeeper's.
 pub const P99_SHARE: f64 = 0.5;
 
+/// How many round trips a write through a follower should take with three voters.
+pub const ROUND_TRIPS_OF_THREE: f64 = 1.0;
+/// The same with five voters.
+pub const ROUND_TRIPS_OF_FIVE: f64 = 1.5;
+/// How many flushes a write should take among other blocking clients.
+pub const FLUSHES_PER_WRITE: f64 = 1.3;
+
 /// A figure that must not pass `most`.
 #[derive(Clone, Copy, Serialize)]
 pub struct Limit {

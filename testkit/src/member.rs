@@ -55,18 +55,24 @@ pub struct Member {
 
 impl Member {
     /// Makes the member's directory under `parent`, with a `zoo.cfg` that names no other member.
-    pub(crate) fn new(id: u8, role: Role, program: Program, parent: &Path, host: Option<Host>) -> Self {
+    pub(crate) fn new(
+        id: u8,
+        role: Role,
+        program: Program,
+        parent: &Path,
+        host: Option<Host>,
+    ) -> Self {
         let [client, peer, election, http, secure, admin] = [(); 6].map(|()| Port::reserve());
         let ports = Ports { client, peer, election, http, secure, admin };
         let dir = parent.join(id.to_string());
-        let mut member = Self { id, role, ports, program, dir, machine: None, process: None, paused: false };
+        let mut member =
+            Self { id, role, ports, program, dir, machine: None, process: None, paused: false };
         member.make_data_dir();
         member.machine = host.map(|host| Machine { host, disk: SlowDisk::new(&member.dir) });
         let ip = member.ip();
         member.configure("tickTime=2000\ninitLimit=10\nsyncLimit=5\nmaxClientCnxns=0");
         member.configure(format!("dataDir={}", member.data_dir().display()));
-        member
-            .configure(format!("clientPortAddress={ip}\nclientPort={}", member.ports.client));
+        member.configure(format!("clientPortAddress={ip}\nclientPort={}", member.ports.client));
         member.configure(match member.program {
             Program::Consort { .. } => {
                 format!("admin.serverAddress={ip}\nadmin.serverPort={}", member.ports.http)
@@ -231,8 +237,7 @@ impl Member {
 
     /// Sends a four-letter word. Only `srvr` is allowed unless `4lw.commands.whitelist` is set.
     pub fn word(&self, word: &str) -> io::Result<String> {
-        let mut stream =
-            TcpStream::connect_timeout(&self.client_address(), WORD_TIMEOUT)?;
+        let mut stream = TcpStream::connect_timeout(&self.client_address(), WORD_TIMEOUT)?;
         stream.set_read_timeout(Some(WORD_TIMEOUT))?;
         stream.write_all(word.as_bytes())?;
         let mut answer = String::new();

@@ -82,7 +82,7 @@ impl Session {
     /// Waits for a watch to fire. No request may be in flight.
     pub fn await_event(&mut self) -> Result<()> {
         let xid = ReplyHeader::decode(&self.frame()?)?.0.xid;
-        ensure!(xid == xid::NOTIFICATION, "a reply with xid {xid} came in place of an event");
+        ensure!(xid == xid::WATCH_EVENT, "a reply with xid {xid} came in place of an event");
         Ok(())
     }
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 /// The program of `slow_disk.c`. It lies in the isolated run's own `/run`, and goes with it.
 static LAUNCHER: LazyLock<&str> = LazyLock::new(|| {
-    let (source, launcher) = (concat!(env!("CARGO_MANIFEST_DIR"), "/src/slow_disk.c"), "/run/slow-disk");
+    let (source, launcher) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/src/slow_disk.c"), "/run/slow-disk");
     let status = Command::new("cc").args(["-Wall", "-pthread", "-o", launcher, source]).status();
     assert!(status.expect("running cc").success(), "{source} does not compile");
     launcher

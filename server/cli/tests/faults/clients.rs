@@ -66,8 +66,10 @@ impl Round {
     pub async fn begin(number: u32, addresses: Vec<String>) -> Self {
         let round = Self { addresses, root: format!("/round{number}"), ..Self::default() };
         for path in [round.path("register"), round.path("present")] {
-            insist(&round.addresses, async |client| client.mkdir(&path, &options(CreateMode::Persistent)).await)
-                .await;
+            insist(&round.addresses, async |client| {
+                client.mkdir(&path, &options(CreateMode::Persistent)).await
+            })
+            .await;
         }
         round
     }
