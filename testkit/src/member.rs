@@ -23,6 +23,7 @@ pub enum Role {
 }
 
 /// A member's ports. `secure` and `admin` are only reserved, for a test to configure.
+/// A member that is apart listens on its own [`ip`](Member::ip), not at [`Port::address`].
 #[derive(Debug)]
 pub struct Ports {
     pub client: Port,

@@ -132,7 +132,7 @@ pub fn large_writes(ensemble: &Ensemble, count: usize, bits_per_second: u64) -> 
     let readers = on_each_member(ensemble, Probe::reader);
     ensemble.network().set_round_trip(Duration::from_millis(2));
     ensemble.network().change_all(|link| link.bits_per_second = Some(bits_per_second));
-    // Random bytes would cost as much on a link that compressed them.
+    // The bytes are random, so that compression cannot make the link seem wider.
     let mut megabyte = vec![0; 1_000_000];
     fastrand::fill(&mut megabyte);
     let writes = write_at_once(&mut writers, &megabyte);
