@@ -128,7 +128,10 @@ impl Member {
     /// Starts member `id` of so many `voters` on `files`.
     pub fn start(files: MemDisk, id: MemberId, voters: MemberId) -> Result<Self, Fatal> {
         let Opened { disk, incarnation, replica, recovered } = open(&files, id)?;
-        let (now, stream) = (Now { uptime: Duration::ZERO, wall_ms: 1 << 40 }, u64::from(id));
+        let now = Now { uptime: Duration::ZERO, wall_ms: 1 << 40 };
+        // Each start needs a stream of its own, and an input must always get the same ones.
+        let last_zxid = recovered.tail.last().map_or(recovered.applied, |entry| entry.zxid);
+        let stream = last_zxid.0 << 8 | u64::from(id);
         let settings = consort_zab::Settings {
             batch_bytes: 256,
             cache_bytes: 0,
@@ -240,8 +243,7 @@ impl Member {
     fn take_snapshot(&mut self) -> Result<(), Fatal> {
         let policy = SnapshotPolicy { log_bytes: 0, transactions: Some(1) };
         if self.disk.is_snapshot_due(policy)
-            && let Some(image) = self.service.freeze()
-            && let Some(job) = self.disk.begin_snapshot(image)?
+            && let Some(job) = self.disk.begin_snapshot(|| self.service.freeze())?
         {
             self.disk.finish_snapshot(job.run()?, self.zab.log_needed_after())?.delete()?;
         }

@@ -46,7 +46,7 @@ pub fn exercise(mut tree: Tree) {
     }
     for path in paths.iter().rev() {
         for read in [Request::GetData { path, watch: false }, Request::GetAcl { path }] {
-            tree.read(session, &Caller::default(), &read, &mut Vec::new()).ok();
+            tree.read(session, &Caller::default(), &read, usize::MAX, &mut Vec::new()).ok();
         }
         let child = format!("{path}/child-");
         let writes = [

@@ -35,6 +35,12 @@ pub enum Fatal {
     UnreadableTransaction(Zxid),
 
     #[error(
+        "the transaction at zxid {0} is marked as this member's, which did not submit it. The \
+         member has stopped, so that no client gets another's answer. It is safe to start it again"
+    )]
+    NotSubmitted(Zxid),
+
+    #[error(
         "this member's data differs from the other members' at zxid {0}, so it has stopped serving. If \
          the other members have a quorum, run `consort set-aside` on its directories and start it again"
     )]
@@ -59,7 +65,7 @@ impl Fatal {
             | Self::OtherMember { .. }
             | Self::OtherMode { .. }
             | Self::UnreadableTransaction(_) => EXIT_BAD_CONFIGURATION,
-            Self::System(_) => 1,
+            Self::NotSubmitted(_) | Self::System(_) => 1,
         }
     }
 }

@@ -21,6 +21,8 @@ use super::watches::Watches;
 use crate::replica::{Audience, Outcome};
 use crate::statistics::{Answered, Tally};
 
+const OUT_OF_STEP: &str = "the log holds an answer that it did not wait for";
+
 pub(super) struct Delivery<'a> {
     stream: u64,
     budget: &'a Budget,
@@ -31,6 +33,8 @@ pub(super) struct Delivery<'a> {
     path: String,
     pub tally: Tally,
     pub expired: u64,
+    /// The entry holds a result for a client of this member that is not waiting for it.
+    pub is_unexpected: bool,
     /// Woken once the entry is done, so that each connection sends all its replies at once.
     pub wakers: Vec<Waker>,
 }
@@ -113,6 +117,7 @@ impl<'a> Delivery<'a> {
             path: String::new(),
             tally: Tally::default(),
             expired: 0,
+            is_unexpected: false,
             wakers: Vec::new(),
         }
     }
@@ -147,12 +152,16 @@ impl<'a> Delivery<'a> {
         let Some(connection) = by_session.get(&session) else { return };
         let inner = &mut *connection.inner.lock();
         let Some(Pending::Logged { arrived, xid }) = inner.pending.pop_front() else {
-            unreachable!("session {session:#x} did not wait for its write at {zxid}");
+            self.is_unexpected = true;
+            return inner.close(OUT_OF_STEP);
         };
         // A catch-up by snapshot skips results, and closes the connections that waited for them.
         if !inner.closed {
             let answered = ReplyHeader::decode(&reply[4..]).map(|(header, _)| header.xid);
-            assert_eq!(answered, Ok(xid), "session {session:#x} is answered out of order");
+            if answered != Ok(xid) {
+                self.is_unexpected = true;
+                return inner.close(OUT_OF_STEP);
+            }
             inner.send(|out| out.extend_from_slice(reply));
             inner.info.last_zxid = zxid.0 as i64;
             self.tally.add(Answered { op, outcome, arrived });
@@ -180,7 +189,8 @@ impl<'a> Delivery<'a> {
         if let Some(connection) = self.clients.by_id.get(&connection) {
             let mut inner = connection.inner.lock();
             let Stage::Opening { read_only } = inner.stage else {
-                unreachable!("connection {} did not wait for a handshake", connection.id);
+                self.is_unexpected = true;
+                return inner.close(OUT_OF_STEP);
             };
             if !inner.closed {
                 conclude(&mut inner, read_only);
@@ -220,4 +230,66 @@ fn answer_deferred(mut reading: Reading, watches: &mut Watches) {
     let is_drained = reading.inner.deferred_weight == 0;
     assert_eq!(frames.is_empty(), is_drained, "the reads put off differ from their frames");
     reading.inner.deferred = frames;
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::SocketAddr;
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use consort_config::Config;
+    use consort_security::Users;
+    use consort_zab::{Body, Entry, Event, Now, Submission};
+
+    use super::*;
+    use crate::replica::Replica;
+    use crate::service::Service;
+    use crate::transaction::{Handshake, Header};
+    use crate::{Fatal, codec};
+
+    const STREAM: u64 = 7;
+
+    fn service() -> Service {
+        let config = Config::from_pairs([("dataDir", "/none"), ("clientPort", "1")], Some(1));
+        let config = config.unwrap();
+        let settings = Settings::new(&config, Users::load(&config.auth).unwrap(), STREAM);
+        let clock = Box::new(|| Now { uptime: Duration::ZERO, wall_ms: 0 });
+        Service::new(settings, Replica::default(), clock)
+    }
+
+    fn deliver_as_its_own(service: &Service, header: &Header) -> Result<(), Fatal> {
+        let mut payload = Vec::new();
+        codec::append(header, &mut payload);
+        let submission =
+            Submission { stream: STREAM, sequence: 1, count: 1, payload: payload.into() };
+        let body = Body::Data(vec![submission]);
+        let entry = Entry { zxid: Zxid(1), committed: Zxid(0), time_ms: 0, body };
+        service.handle(Event::Deliver(Arc::new(entry)))
+    }
+
+    #[test]
+    fn a_transaction_that_this_member_never_submitted_stops_it_with_an_error() {
+        let outcome = deliver_as_its_own(&service(), &Header::Barrier { id: 1 });
+        assert!(matches!(outcome, Err(Fatal::NotSubmitted(Zxid(1)))), "{outcome:?}");
+    }
+
+    #[test]
+    fn a_handshake_for_a_connection_that_sent_none_stops_the_member_with_an_error() {
+        let service = service();
+        let connection = service.connect(SocketAddr::from(([10, 0, 0, 1], 1024)).into());
+        let handshake = Header::Handshake(Handshake {
+            member: 1,
+            connection: connection.id,
+            session: 0,
+            password: [0; 16],
+            timeout_ms: 4000,
+            last_zxid_seen: 0,
+            asked_at: 0,
+        });
+        // The bytes add up, so only the connection can tell that something is wrong.
+        service.uplink.lock().submit(&handshake, []);
+        let outcome = deliver_as_its_own(&service, &handshake);
+        assert!(matches!(outcome, Err(Fatal::NotSubmitted(Zxid(1)))), "{outcome:?}");
+    }
 }

@@ -194,12 +194,15 @@ impl Service {
             expiry.as_mut(),
         );
         replica.apply(entry, &mut delivery)?;
-        let Delivery { mut tally, wakers, expired, .. } = delivery;
+        let Delivery { mut tally, wakers, expired, is_unexpected, .. } = delivery;
+        if is_unexpected {
+            return Err(Fatal::NotSubmitted(entry.zxid));
+        }
         let checkpoint = replica.checkpoint();
         digests.record(checkpoint);
         drop(state);
 
-        let held = self.uplink.lock().applied(entry, self.settings.stream, checkpoint);
+        let held = self.uplink.lock().applied(entry, self.settings.stream, checkpoint)?;
         self.settle(&mut tally);
         if expired > 0 {
             self.requests.lock().sessions_expired += expired;

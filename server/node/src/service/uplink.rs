@@ -6,8 +6,8 @@ use std::task::Waker;
 use consort_zab::{Checkpoint, Entry, Input};
 
 use super::Connection;
-use crate::codec;
 use crate::transaction::Header;
+use crate::{Fatal, codec};
 
 /// A submission is closed at this size.
 const SUBMISSION_BYTES: usize = 256 << 10;
@@ -64,25 +64,27 @@ impl Uplink {
         has_room
     }
 
-    /// Gives back the connections to wake.
-    pub fn applied(&mut self, entry: &Entry, stream: u64, at: Checkpoint) -> Vec<Arc<Connection>> {
+    /// Gives back the connections to wake. Fails if more has been applied than was submitted.
+    pub fn applied(
+        &mut self,
+        entry: &Entry,
+        stream: u64,
+        at: Checkpoint,
+    ) -> Result<Vec<Arc<Connection>>, Fatal> {
         let ours = entry.submissions().iter().filter(|submission| submission.stream == stream);
         let released = ours.map(|submission| submission.payload.len()).sum();
         // What was submitted before a reset is no longer counted, and may still be committed.
-        assert!(
-            released <= self.unapplied_bytes || self.resets > 0,
-            "more of this member's writes were applied than it submitted"
-        );
+        if released > self.unapplied_bytes && self.resets == 0 {
+            return Err(Fatal::NotSubmitted(entry.zxid));
+        }
         self.unapplied_bytes = self.unapplied_bytes.saturating_sub(released);
         self.applied = Some(at);
         self.unreported_bytes += entry.size();
         if self.unreported_bytes >= REPORT_BYTES {
             self.wake();
         }
-        match self.unapplied_bytes < self.max_unapplied_bytes {
-            true => std::mem::take(&mut self.held),
-            false => Vec::new(),
-        }
+        let has_room = self.unapplied_bytes < self.max_unapplied_bytes;
+        Ok(if has_room { std::mem::take(&mut self.held) } else { Vec::new() })
     }
 
     /// Forgets all that was submitted, as the consensus layer has. Gives back whom to wake.
