@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
-use super::sessions::connect_string;
+use super::sessions::{Sessions, connect_string};
 use crate::harness::{
     Curator, Ensemble, Flink, JAVA, Namespace, classpath, command, eventually, lab,
 };
@@ -34,9 +34,12 @@ pub async fn curator_and_flink_run_through_a_resize_a_roll_and_a_dead_node(
     ensure_status_is_right_through_the_service(&zk).await?;
     both_work("after a resize").await?;
 
+    // These are shorter than Curator's sessions, and than the time that DNS keeps an old address.
+    let sessions = Sessions::open(std::slice::from_ref(&hosts)).await?;
     let before = zk.lives().await?;
     zk.annotate("consort.dev/restart=now").await?;
     zk.replaced_since(&before).await?;
+    sessions.ensure_all_survived(namespace).await?;
     both_work("after a roll").await?;
 
     let node = node_with_most_clients(&zk).await?;

@@ -110,14 +110,14 @@ pub async fn members_in_service(zk: &Ensemble<'_>) -> Result<Vec<String>> {
 }
 
 /// A run of `e2e/clients/JavaSessions.java`.
-struct Sessions<'a> {
+pub struct Sessions<'a> {
     addresses: &'a [String],
     process: Child,
     printed: Lines<BufReader<ChildStdout>>,
 }
 
 impl<'a> Sessions<'a> {
-    async fn open(addresses: &'a [String]) -> Result<Self> {
+    pub async fn open(addresses: &'a [String]) -> Result<Self> {
         let jars = output(&mut command("bash scripts/zookeeper-jars")).await?;
         let mut java = command("java -XX:TieredStopAtLevel=1");
         java.args(["-cp", &format!("{jars}/*"), "e2e/clients/JavaSessions.java"]);
@@ -128,7 +128,7 @@ impl<'a> Sessions<'a> {
         Ok(Self { addresses, process, printed })
     }
 
-    async fn ensure_all_survived(mut self, namespace: &Namespace) -> Result<()> {
+    pub async fn ensure_all_survived(mut self, namespace: &Namespace) -> Result<()> {
         drop(self.process.stdin.take());
         for address in self.addresses {
             let line = self.printed.next_line().await?.context("the Java client failed")?;

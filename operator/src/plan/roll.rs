@@ -105,9 +105,27 @@ pub fn roll(view: &View) -> Option<Plan> {
     if view.must_stay(id) {
         return Some(view.keep(id));
     }
+    if let Some(wait) = await_dns(view).filter(|_| VOTER_IDS.contains(&id)) {
+        return Some(wait);
+    }
     // The hand-over comes before the template, which must not wait long for its restart.
     if view.leads(id) && view.want.voters > 1 {
         return view.restart(id, Removal::Evict, Reason::Rolling, WHY);
     }
     renew(view, id, Removal::Evict)
+}
+
+/// A restarted voter has a new address, and its name can lead clients to the old one for a minute:
+/// the cluster's DNS and a JVM each keep an answer for 30 s. A roll that outran them would leave
+/// no name in the connect string that works, and sessions would expire.
+fn await_dns(view: &View) -> Option<Plan> {
+    let is_new = |id: &u8| view.seen.pods.get(id).is_some_and(|pod| pod.uptime != Uptime::Long);
+    let voters = view.want.ids().filter(|id| VOTER_IDS.contains(id));
+    let moved = Vec::from_iter(voters.filter(|&id| is_current(view, id)).filter(is_new));
+    (moved.len() >= majority(view.want.voters.into())).then(|| {
+        let pods = Vec::from_iter(moved.iter().map(|&id| view.pod(id))).join(", ");
+        Reason::Rolling.wait(format!(
+            "Waiting: for up to a minute, clients' DNS may still give the old addresses of {pods}"
+        ))
+    })
 }

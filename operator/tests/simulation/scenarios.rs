@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use consort_operator::plan::{DAMAGE_WINDOW, JobState, Origin, Plan, Reason, Step};
+use consort_operator::plan::{DAMAGE_WINDOW, JobState, Origin, Plan, Reason, Step, Uptime};
 
 use crate::copies::{Copying, Place};
 use crate::{MOST_CALM_PASSES, Run};
@@ -264,4 +264,20 @@ fn a_job_that_fails_without_having_looked_for_room_costs_no_volume() {
     run.cluster.set_aside_jobs.get_mut(&2).unwrap().1 = JobState::Failed;
     run.stays(Reason::RebuildHeld);
     assert_eq!(run.claim_uids(), claims);
+}
+
+#[test]
+fn a_roll_always_leaves_a_voter_whose_name_is_current_in_every_dns_cache() {
+    for voters in [3, 5, 7] {
+        let mut run = Run::settled(voters);
+        let before = run.pod_uids();
+        run.revise("good");
+        for _ in 0..MOST_CALM_PASSES {
+            run.pass(None);
+            let pods = run.cluster.pods.range(..=voters);
+            let established = pods.filter(|(_, pod)| pod.state.uptime == Uptime::Long).count();
+            assert!(established >= usize::from(voters / 2), "{}", run.story.join("\n"));
+        }
+        assert!(run.pod_uids().iter().all(|uid| !before.contains(uid)), "the roll never ends");
+    }
 }

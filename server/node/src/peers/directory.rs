@@ -1,11 +1,11 @@
 //! Which members to link with, and where they are.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use consort_config::{Address, Config, Role, Server};
+use consort_config::{Address, Config, Mode, Role, Server};
 use consort_zab::{MemberId, Membership, Phase, Version};
 use tokio::time::Instant;
 
@@ -16,6 +16,7 @@ const INTRODUCTION: Duration = Duration::from_secs(60);
 
 pub(super) struct Directory {
     me: MemberId,
+    is_managed: bool,
     /// From `zoo.cfg`. It says where this member finds a peer, and never who votes.
     lines: BTreeMap<MemberId, Server>,
     members: BTreeMap<MemberId, Server>,
@@ -30,6 +31,7 @@ impl Directory {
     pub fn new(config: &Config) -> Self {
         Self {
             me: config.id,
+            is_managed: config.mode == Mode::Managed,
             lines: config.peers.servers.clone(),
             members: BTreeMap::new(),
             memberships: [None, None],
@@ -105,6 +107,18 @@ impl Directory {
         addresses.dedup();
         addresses
     }
+
+    /// The addresses to dial a peer at, beside its hint.
+    ///
+    /// A blank member of a managed ensemble looks up no name. Its peers' pods may not exist yet,
+    /// and the cluster's DNS would then go on telling clients so for half a minute after they do.
+    /// It has no need to, as the operator gives it hints and members with data dial it.
+    pub fn addresses_to_dial(&self, id: MemberId) -> Vec<Address> {
+        let may_ask_dns = !self.is_managed || self.memberships.iter().any(Option::is_some);
+        let mut addresses = self.addresses(id);
+        addresses.retain(|address| may_ask_dns || address.host.parse::<IpAddr>().is_ok());
+        addresses
+    }
 }
 
 #[cfg(test)]
@@ -126,5 +140,24 @@ mod tests {
             directory.update([None, Some(&Arc::new(Membership { phase, ..after.clone() }))]);
             assert_eq!(Vec::from_iter(directory.wanted()), wanted);
         }
+    }
+
+    #[test]
+    fn a_managed_member_looks_up_no_name_while_it_is_blank() {
+        let keys = [
+            ("dataDir", "data"),
+            ("clientPort", "2181"),
+            ("server.1", "one:2888:3888"),
+            ("server.2", "two:2888:3888"),
+        ];
+        let mut config = Config::from_pairs(keys, Some(1)).unwrap();
+        assert_eq!(Directory::new(&config).addresses_to_dial(2).len(), 1);
+
+        config.mode = Mode::Managed;
+        let mut directory = Directory::new(&config);
+        assert_eq!(directory.addresses_to_dial(2), []);
+        let identity = Identity { ensemble: 1, predecessor: None };
+        directory.update([None, Some(&Arc::new(Membership::unfounded(identity, [].into())))]);
+        assert_eq!(directory.addresses_to_dial(2).len(), 1);
     }
 }

@@ -95,7 +95,7 @@ impl Greeter {
     pub async fn dial(&self, peer: MemberId, is_loading: &(dyn Fn() + Sync)) -> Option<Greeted> {
         let (names, hint) = {
             let directory = self.directory.lock();
-            (directory.addresses(peer), directory.hints().get(&peer).copied())
+            (directory.addresses_to_dial(peer), directory.hints().get(&peer).copied())
         };
         let (names, foreign): (Vec<_>, Vec<_>) =
             names.into_iter().partition(|name| self.home.includes(name));
