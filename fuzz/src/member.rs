@@ -1,6 +1,5 @@
 //! One member on a disk in memory, with no threads, which takes its steps from an input.
 
-use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::task::Waker;
@@ -10,13 +9,13 @@ use consort_config::Config;
 use consort_node::Fatal;
 use consort_node::disk::{Disk, SnapshotPolicy};
 use consort_node::durable::{Opened, Place};
-use consort_node::replica::Replica;
+use consort_node::routing::{Links, Routed, Router};
 use consort_node::service::{self, Connection, Next, Service};
 use consort_security::Users;
 use consort_store::{MemDisk, Options};
 use consort_wire::{ConnectRequest, frame};
 use consort_zab::{
-    Effect, Event, Identity, Input, MemberId, Membership, Message, Now, Refusal, Role, Version, Zab,
+    Identity, Input, MemberId, Membership, Message, Now, Refusal, Role, Version, Zab,
 };
 use tempfile::TempDir;
 
@@ -92,6 +91,17 @@ struct Client {
     unread: Vec<u8>,
 }
 
+/// Links that only note what is sent over them.
+struct Recorder<'a>(&'a mut Vec<(MemberId, Message)>);
+
+impl Links for Recorder<'_> {
+    fn send(&mut self, to: MemberId, message: Message) {
+        self.0.push((to, message));
+    }
+
+    fn disconnect(&mut self, _: MemberId) {}
+}
+
 /// The production parts of a member, joined as its threads join them.
 pub struct Member {
     pub service: Service,
@@ -103,7 +113,7 @@ pub struct Member {
     disk: Disk,
     clock: Arc<Mutex<Now>>,
     inputs: Vec<Input>,
-    installed: VecDeque<Replica>,
+    router: Router,
     clients: [Option<Client>; CLIENTS],
 }
 
@@ -158,7 +168,7 @@ impl Member {
             disk,
             clock,
             inputs: Vec::new(),
-            installed: VecDeque::new(),
+            router: Router::default(),
             clients: Default::default(),
         };
         member.settle()?;
@@ -289,23 +299,13 @@ impl Member {
         for input in self.inputs.drain(..) {
             self.zab.handle(now, input);
         }
-        let (mut ops, mut was_busy) = (Vec::new(), false);
-        for effect in self.zab.poll(now) {
-            was_busy = true;
-            match effect {
-                Effect::Send(peer, message) => self.sent.push((peer, message)),
-                Effect::Disconnect(_) | Effect::Event(Event::Reconfigured { .. }) => {}
-                Effect::Disk(op) => ops.push(op),
-                Effect::Event(Event::Reset) => {
-                    self.service.reset(self.installed.pop_front().unwrap());
-                }
-                Effect::Event(event) => self.service.handle(event)?,
-            }
-        }
+        let sent_before = self.sent.len();
+        let Routed { ops, work, .. } =
+            self.router.route(self.zab.poll(now), &mut Recorder(&mut self.sent));
+        let was_busy = self.sent.len() > sent_before || !ops.is_empty() || !work.is_empty();
+        work.into_iter().try_for_each(|work| work.carry_out(&self.service))?;
         if !ops.is_empty() {
-            let done = self.disk.execute(ops)?;
-            self.installed.extend(done.installed);
-            self.inputs.extend(done.replies.into_iter().map(Input::Disk));
+            self.router.take_from_disk(self.disk.execute(ops)?, &mut self.inputs);
         }
         Ok(was_busy)
     }

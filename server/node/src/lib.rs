@@ -1,10 +1,11 @@
 //! One member: sessions, watches and the runtime around them.
 //!
-//! [`service`], [`replica`], [`disk`] and [`durable`] have no sockets, threads or clock of their
-//! own, so the simulator runs them as they are. [`Member`] gives them those.
+//! [`service`], [`replica`], [`disk`], [`durable`], [`routing`] and [`dialling`] have no sockets,
+//! threads or clock of their own, so the simulator runs them as they are. [`Member`] gives them those.
 
 pub mod backup;
 mod codec;
+pub mod dialling;
 pub mod disk;
 pub mod durable;
 mod fatal;
@@ -18,6 +19,7 @@ mod net;
 mod peers;
 pub mod replica;
 mod roster;
+pub mod routing;
 mod runtime;
 pub mod service;
 pub mod statistics;

@@ -23,12 +23,12 @@ use super::directory::Directory;
 use super::hello::{Extension, Greeting, Hello};
 use super::home::Home;
 use crate::Shared;
+use crate::dialling::{HANDSHAKE_LIMIT, Origin};
 
 /// The kernel holds no more than this of a link's unsent output. The rest waits in the link's own
 /// queue, where urgent messages can overtake it.
 const KERNEL_UNSENT_BYTES: u32 = 128 << 10;
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
 /// A peer that takes a connection and says nothing for this long is presumably loading its data.
 const LOADING_AFTER: Duration = Duration::from_millis(250);
 const MAX_COMPLAINTS: usize = 256;
@@ -38,8 +38,7 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 pub(super) struct Greeted {
     pub peer: MemberId,
-    pub boot: u64,
-    pub dialler: MemberId,
+    pub origin: Origin,
     pub newest_version: Version,
     pub stream: Box<dyn Stream>,
 }
@@ -268,7 +267,8 @@ impl Greeter {
             }
             directory.hint(peer, (ip, port).into());
         }
-        Greeted { peer, boot, dialler, newest_version: hello.extension.newest_version, stream }
+        let (origin, newest_version) = (Origin { boot, dialler }, hello.extension.newest_version);
+        Greeted { peer, origin, newest_version, stream }
     }
 
     fn unless_refused(&self, ip: IpAddr, outcome: io::Result<Greeted>) -> Option<Greeted> {

@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::{Buf, BytesMut};
-use consort_zab::{MemberId, Version};
+use consort_zab::Version;
 use tokio_util::io::poll_read_buf;
 
 use super::Frame;
@@ -20,8 +20,6 @@ const BYTES_PER_TURN: usize = 1 << 20;
 
 /// Dropping it closes the link. The consensus layer's windows bound what is queued.
 pub(super) struct Link {
-    pub boot: u64,
-    pub dialler: MemberId,
     stream: Box<dyn Stream>,
     peer_version: Version,
     input: BytesMut,
@@ -37,10 +35,8 @@ pub(super) enum Arrived {
 }
 
 impl Link {
-    pub fn new(Greeted { boot, dialler, stream, newest_version, .. }: Greeted) -> Self {
+    pub fn new(Greeted { stream, newest_version, .. }: Greeted) -> Self {
         Self {
-            boot,
-            dialler,
             stream,
             peer_version: newest_version,
             input: BytesMut::new(),

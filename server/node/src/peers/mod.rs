@@ -1,8 +1,4 @@
 //! One TCP link to each other member, over the quorum port.
-//!
-//! Either side dials, so a member that has moved need not wait for others' DNS to catch up. When two
-//! dials cross, both sides keep the link that the higher id dialled. So a dial that has said hello
-//! is always seen through: the peer may have kept it, and dropped its own.
 
 mod directory;
 mod framing;
@@ -15,7 +11,6 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use consort_config::Address;
 use consort_zab::{Input, MemberId, Membership, Message, Version};
@@ -30,10 +25,10 @@ use tokio_util::task::AbortOnDropHandle;
 use self::directory::Directory;
 use self::handshake::{Greeted, Greeter};
 use self::link::{Arrived, Link};
+use crate::dialling::Dialling;
+use crate::routing::Links;
 use crate::{Shared, net};
 
-const FIRST_REDIAL: Duration = Duration::from_millis(50);
-const SLOWEST_REDIAL: Duration = Duration::from_secs(1);
 const MAX_HANDSHAKES: usize = 512;
 
 #[derive(Serialize, Deserialize)]
@@ -54,22 +49,33 @@ enum News {
 }
 
 pub(crate) struct Peers {
-    me: MemberId,
     greeter: Arc<Greeter>,
     directory: Arc<Mutex<Directory>>,
     news: mpsc::UnboundedSender<News>,
     inbox: mpsc::UnboundedReceiver<News>,
     links: BTreeMap<MemberId, Link>,
-    dials: BTreeMap<MemberId, Dial>,
+    dialling: Dialling,
+    /// The latest dial to each peer, which may have ended.
+    attempts: BTreeMap<MemberId, AbortOnDropHandle<()>>,
+    started: Instant,
     /// The ensemble version of this member's log, as of the last [`Self::tend`].
     version: Version,
     _accepting: Option<AbortOnDropHandle<()>>,
 }
 
-struct Dial {
-    attempt: Option<AbortOnDropHandle<()>>,
-    due: Instant,
-    pause: Duration,
+impl Links for Peers {
+    /// Queues a message until [`Self::flush`].
+    fn send(&mut self, to: MemberId, message: Message) {
+        if let Some(link) = self.links.get_mut(&to) {
+            link.queue(&Frame::Zab(message), self.version);
+        }
+    }
+
+    fn disconnect(&mut self, peer: MemberId) {
+        self.links.remove(&peer);
+        self.dialling.link_closed(peer);
+        self.directory.lock().set_linked(peer, false);
+    }
 }
 
 impl Peers {
@@ -80,13 +86,14 @@ impl Peers {
         let greeter = Arc::new(Greeter::new(shared, local, directory.clone()));
         let accepting = listener.map(|listener| accept(listener, greeter.clone(), news.clone()));
         Self {
-            me: shared.config.id,
             greeter,
             directory,
             news,
             inbox,
             links: BTreeMap::new(),
-            dials: BTreeMap::new(),
+            dialling: Dialling::new(shared.config.id),
+            attempts: BTreeMap::new(),
+            started: Instant::now(),
             version: Version::OLDEST,
             _accepting: accepting.map(|task| AbortOnDropHandle::new(tokio::spawn(task))),
         }
@@ -96,27 +103,16 @@ impl Peers {
         self.links.keys().copied().collect()
     }
 
-    /// Queues a message until [`Self::flush`].
-    pub fn send(&mut self, to: MemberId, message: Message) {
-        if let Some(link) = self.links.get_mut(&to) {
-            link.queue(&Frame::Zab(message), self.version);
-        }
-    }
-
     pub fn flush(&mut self, cx: &mut Context) {
         self.links.values_mut().for_each(|link| link.send(cx));
-    }
-
-    pub fn disconnect(&mut self, peer: MemberId) {
-        self.links.remove(&peer);
-        self.directory.lock().set_linked(peer, false);
     }
 
     pub fn hint(&mut self, addresses: BTreeMap<MemberId, SocketAddr>) {
         let mut directory = self.directory.lock();
         for (id, address) in addresses {
             if directory.hint(id, address) {
-                self.dials.remove(&id);
+                self.dialling.moved(id);
+                self.attempts.remove(&id);
             }
         }
     }
@@ -133,21 +129,16 @@ impl Peers {
         let mut directory = self.directory.lock();
         directory.update(memberships);
         self.version = directory.ensemble_version();
-        let wanted: Vec<_> = directory.wanted().filter(|id| !self.links.contains_key(id)).collect();
+        let due = self.dialling.begin_due(directory.wanted(), self.started.elapsed());
         drop(directory);
-        self.dials.retain(|id, dial| wanted.contains(id) || dial.attempt.is_some());
-        let now = Instant::now();
-        for id in wanted {
-            let fresh = || Dial { attempt: None, due: now, pause: FIRST_REDIAL };
-            let dial = self.dials.entry(id).or_insert_with(fresh);
-            if dial.attempt.is_none() && dial.due <= now {
-                let (greeter, news) = (self.greeter.clone(), self.news.clone());
-                dial.attempt = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                    let is_loading = || _ = news.send(News::Loading(id));
-                    let greeted = greeter.dial(id, &is_loading).await;
-                    news.send(greeted.map_or(News::DialFailed(id), News::Greeted)).ok();
-                })));
-            }
+        for id in due {
+            let (greeter, news) = (self.greeter.clone(), self.news.clone());
+            let attempt = tokio::spawn(async move {
+                let is_loading = || _ = news.send(News::Loading(id));
+                let greeted = greeter.dial(id, &is_loading).await;
+                news.send(greeted.map_or(News::DialFailed(id), News::Greeted)).ok();
+            });
+            self.attempts.insert(id, AbortOnDropHandle::new(attempt));
         }
     }
 
@@ -157,7 +148,7 @@ impl Peers {
             match news {
                 News::Greeted(greeted) => inputs.extend(self.link_up(greeted)),
                 News::Loading(id) => inputs.push(Input::Loading(id)),
-                News::DialFailed(id) => self.put_off_dial(id),
+                News::DialFailed(id) => self.dialling.failed(id, self.started.elapsed()),
             }
         }
         self.links.retain(|&peer, link| {
@@ -173,28 +164,16 @@ impl Peers {
             if let Err(error) = &outcome {
                 tracing::info!("the link to member {peer} has closed: {error}");
                 inputs.push(Input::LinkDown(peer));
+                self.dialling.link_closed(peer);
                 self.directory.lock().set_linked(peer, false);
             }
             outcome.is_ok()
         });
     }
 
-    fn put_off_dial(&mut self, id: MemberId) {
-        if let Some(dial) = self.dials.get_mut(&id) {
-            (dial.attempt, dial.due) = (None, Instant::now() + dial.pause);
-            dial.pause = SLOWEST_REDIAL.min(dial.pause * 2);
-        }
-    }
-
     fn link_up(&mut self, greeted: Greeted) -> Option<Input> {
-        let Greeted { peer, newest_version, .. } = greeted;
-        if greeted.dialler == self.me
-            && let Some(dial) = self.dials.get_mut(&peer)
-        {
-            dial.attempt = None;
-        }
-        let outranked = |old: &Link| old.boot == greeted.boot && old.dialler > greeted.dialler;
-        if self.links.get(&peer).is_some_and(outranked) {
+        let Greeted { peer, origin, newest_version, .. } = greeted;
+        if !self.dialling.keeps(peer, origin) {
             return None;
         }
         tracing::debug!("linked with member {peer}");

@@ -3,21 +3,20 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use consort_zab::{Event, Membership, Refusal};
+use consort_zab::{Membership, Refusal};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::MissedTickBehavior;
 
 use super::consensus::Answer;
 use crate::Fatal;
-use crate::replica::Replica;
+use crate::routing::Work;
 use crate::service::{Service, TICK};
 
 /// Clients may share this task's thread, and get a turn after this much work.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
-pub(super) enum Work {
-    Event(Event),
-    Reset(Box<Replica>),
+pub(super) enum Task {
+    Work(Work),
     /// Passes through here so that whoever asked for a change finds it in the tree.
     Answer(Answer<Arc<Membership>>, Result<Arc<Membership>, Refusal>),
 }
@@ -26,7 +25,7 @@ pub(super) enum Work {
 pub(super) async fn run(
     service: &Service,
     container_check_interval: Duration,
-    mut inbox: UnboundedReceiver<Work>,
+    mut inbox: UnboundedReceiver<Task>,
 ) -> Result<(), Fatal> {
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -39,26 +38,25 @@ pub(super) async fn run(
             _ = ticks.tick() => {
                 // Renewals that have arrived must count before any session is expired.
                 for _ in 0..inbox.len() {
-                    let Ok(work) = inbox.try_recv() else { break };
-                    carry_out(service, work, &mut busy).await?;
+                    let Ok(task) = inbox.try_recv() else { break };
+                    carry_out(service, task, &mut busy).await?;
                 }
                 service.tick();
             }
             _ = reaps.tick() => service.reap(container_check_interval),
-            work = inbox.recv() => {
-                let Some(work) = work else { return Ok(()) };
-                carry_out(service, work, &mut busy).await?;
+            task = inbox.recv() => {
+                let Some(task) = task else { return Ok(()) };
+                carry_out(service, task, &mut busy).await?;
             }
         }
     }
 }
 
-async fn carry_out(service: &Service, work: Work, busy: &mut Duration) -> Result<(), Fatal> {
+async fn carry_out(service: &Service, task: Task, busy: &mut Duration) -> Result<(), Fatal> {
     let began = Instant::now();
-    match work {
-        Work::Event(event) => service.handle(event)?,
-        Work::Reset(replica) => service.reset(*replica),
-        Work::Answer(answer, outcome) => drop(answer.send(outcome)),
+    match task {
+        Task::Work(work) => work.carry_out(service)?,
+        Task::Answer(answer, outcome) => drop(answer.send(outcome)),
     }
     *busy += began.elapsed();
     if *busy > TIME_SLICE {

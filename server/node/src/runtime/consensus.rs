@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use consort_config::Address;
 use consort_zab::{
-    Change, DiskOp, Effect, Event, FollowerStatus, HeldBackBy, Input, MemberId, Membership,
-    Problem, Refusal, Standing, State, Zab, Zxid,
+    Change, DiskOp, Event, FollowerStatus, HeldBackBy, Input, MemberId, Membership, Problem,
+    Refusal, Standing, State, Zab, Zxid,
 };
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -19,12 +19,12 @@ use tokio::sync::oneshot;
 use tokio::task::unconstrained;
 use tokio::time::MissedTickBehavior;
 
-use super::apply::Work;
+use super::apply::Task;
 use super::waiting::{self, WaitingLog};
 use crate::Shared;
 use crate::disk::Done;
 use crate::peers::Peers;
-use crate::replica::Replica;
+use crate::routing::{Routed, Router, Work};
 
 pub(crate) type Answer<T> = oneshot::Sender<Result<T, Refusal>>;
 
@@ -61,7 +61,7 @@ pub(super) struct Channels {
     pub commands: UnboundedReceiver<Command>,
     pub disk_ops: sync_mpsc::Sender<Vec<DiskOp>>,
     pub disk_replies: UnboundedReceiver<Done>,
-    pub work: UnboundedSender<Work>,
+    pub work: UnboundedSender<Task>,
 }
 
 struct Driver<'a> {
@@ -69,7 +69,7 @@ struct Driver<'a> {
     zab: Zab,
     peers: Peers,
     channels: Channels,
-    installed: VecDeque<Replica>,
+    router: Router,
     changes: BTreeMap<u64, Answer<Arc<Membership>>>,
     changes_asked: u64,
     /// When each entry that is not yet delivered was logged.
@@ -93,7 +93,7 @@ pub(super) async fn run(
         zab,
         peers,
         channels,
-        installed: VecDeque::new(),
+        router: Router::default(),
         changes: BTreeMap::new(),
         changes_asked: 0,
         logged: VecDeque::new(),
@@ -113,8 +113,7 @@ pub(super) async fn run(
             refresh = true;
         }
         while let Poll::Ready(Some(done)) = driver.channels.disk_replies.poll_recv(cx) {
-            driver.installed.extend(done.installed);
-            inputs.extend(done.replies.into_iter().map(Input::Disk));
+            driver.router.take_from_disk(done, &mut inputs);
         }
         driver.peers.receive(cx, &mut inputs);
         shared.service.take_inputs(cx.waker(), &mut inputs);
@@ -149,57 +148,45 @@ impl Driver<'_> {
         true
     }
 
-    fn carry_out_effects(&mut self, cx: &mut Context, mut refresh: bool) {
+    fn carry_out_effects(&mut self, cx: &mut Context, refresh: bool) {
         let now = self.shared.service.now();
-        let (mut ops, mut events) = (Vec::new(), Vec::new());
-        for effect in self.zab.poll(now) {
-            match effect {
-                Effect::Send(to, message) => self.peers.send(to, message),
-                Effect::Disconnect(peer) => self.peers.disconnect(peer),
-                Effect::Disk(op) => {
-                    match &op {
-                        DiskOp::Append(entry) => self.logged.push_back((entry.zxid, now.uptime)),
-                        DiskOp::Truncate(_) | DiskOp::Receive(_) => self.logged.clear(),
-                        _ => {}
-                    }
-                    ops.push(op);
-                }
-                Effect::Event(event) => {
-                    refresh |= matches!(event, Event::Standing(_) | Event::Reconfigured { .. });
-                    events.push(event);
-                }
-            }
-        }
+        let Routed { ops, work, changes } = self.router.route(self.zab.poll(now), &mut self.peers);
         self.peers.flush(cx);
+        self.time_commits(&ops, &work, now.uptime);
         if !ops.is_empty() {
             self.channels.disk_ops.send(ops).ok();
         }
-        if refresh {
+        let has_new_standing =
+            work.iter().any(|work| matches!(work, Work::Event(Event::Standing(_))));
+        if refresh || has_new_standing || !changes.is_empty() {
             self.refresh();
         }
-        for event in events {
-            if let Some(work) = self.work_for(event, now.uptime) {
-                self.channels.work.send(work).ok();
-            }
+        // Whoever asked for a change may have stopped waiting for the answer.
+        let answers = changes
+            .into_iter()
+            .filter_map(|(id, outcome)| Some(Task::Answer(self.changes.remove(&id)?, outcome)));
+        for task in work.into_iter().map(Task::Work).chain(answers) {
+            self.channels.work.send(task).ok();
         }
     }
 
-    fn work_for(&mut self, event: Event, now: Duration) -> Option<Work> {
-        // An entry that was logged before this process began has no time to measure.
-        if let Event::Deliver(entry) = &event
-            && let Some((_, at)) = self.logged.pop_front_if(|(zxid, _)| *zxid == entry.zxid)
-        {
-            self.shared.gauges.lock().commits.record(now.saturating_sub(at), 1);
-        }
-        Some(match event {
-            Event::Reset => {
-                let replica = self.installed.pop_front().expect("a reset follows an install");
-                Work::Reset(Box::new(replica))
+    /// Records how long each delivered entry took since it was logged.
+    fn time_commits(&mut self, ops: &[DiskOp], work: &[Work], now: Duration) {
+        for op in ops {
+            match op {
+                DiskOp::Append(entry) => self.logged.push_back((entry.zxid, now)),
+                DiskOp::Truncate(_) | DiskOp::Receive(_) => self.logged.clear(),
+                _ => {}
             }
-            // Whoever asked for a change may have stopped waiting for the answer.
-            Event::Reconfigured { id, outcome } => Work::Answer(self.changes.remove(&id)?, outcome),
-            event => Work::Event(event),
-        })
+        }
+        for work in work {
+            // An entry that was logged before this process began has no time to measure.
+            if let Work::Event(Event::Deliver(entry)) = work
+                && let Some((_, at)) = self.logged.pop_front_if(|(zxid, _)| *zxid == entry.zxid)
+            {
+                self.shared.gauges.lock().commits.record(now.saturating_sub(at), 1);
+            }
+        }
     }
 
     fn refresh(&mut self) {

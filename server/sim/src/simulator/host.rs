@@ -205,11 +205,10 @@ impl Host {
         (self.process, self.stopping_since) = (None, None);
         self.frozen_at = world.agenda.now;
         self.faults.retain(|fault| !matches!(fault, Fault::Pause | Fault::StallApply));
-        for peer in world.plan.ids() {
-            if !is_silent {
-                world.close(self.id, peer);
-            }
-            world.network.vanish(self.id, peer, is_silent && world.agenda.rng.bool());
+        if is_silent {
+            world.network.vanish(self.id, &mut world.agenda);
+        } else {
+            world.network.close_all(self.id, &mut world.agenda);
         }
     }
 

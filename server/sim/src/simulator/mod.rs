@@ -1,7 +1,7 @@
 //! A whole ensemble and its clients in one thread, on simulated disks, links and clocks.
 //!
-//! Members run the production consensus layer, store, tree and session code. The seed decides
-//! every delay and every fault, so it replays a run exactly. Promises are checked at every step,
+//! Members run the production consensus layer, dialling, store, tree and session code. The seed
+//! decides every delay and every fault, so it replays a run exactly. Promises are checked at every step,
 //! and a broken one is a panic that begins with its name in `docs/guarantees.md`.
 //!
 //! A scenario drives a [`Simulator`] by hand; [`storm`] drives one at random.
@@ -11,6 +11,7 @@ mod audit;
 mod client;
 mod host;
 mod network;
+mod peers;
 mod plan;
 mod process;
 mod sockets;
@@ -21,8 +22,7 @@ use std::time::Duration;
 
 use consort_node::replica::Replica;
 use consort_zab::{
-    Change, Input, MemberId, Membership, Message, Phase, Refusal, Role, Standing, State, Version,
-    Zab,
+    Change, Input, MemberId, Membership, Phase, Refusal, Role, Standing, State, Version, Zab,
 };
 use fastrand::Rng;
 
@@ -65,27 +65,13 @@ struct World {
     turning_point: Option<MemberId>,
 }
 
-impl World {
-    fn send(&mut self, from: MemberId, to: MemberId, message: Message) {
-        if let Some(due) = self.network.send(from, to, message, self.agenda.arrival()) {
-            self.agenda.at(due, Job::Consensus(to));
-        }
-    }
-
-    fn close(&mut self, from: MemberId, to: MemberId) {
-        if let Some(due) = self.network.close(from, to, self.agenda.arrival()) {
-            self.agenda.at(due, Job::Consensus(to));
-        }
-    }
-}
-
 impl Simulator {
     /// Nothing runs until it is started.
     pub fn new(seed: u64, plan: Plan) -> Self {
         let mut world = World {
             plan,
             agenda: Agenda::new(Rng::with_seed(seed), plan),
-            network: Network::new(*plan.ids().end()),
+            network: Network::default(),
             audit: Audit::default(),
             changes: BTreeMap::new(),
             turning_point: None,
@@ -137,17 +123,13 @@ impl Simulator {
     }
 
     fn dial(&mut self, id: MemberId) {
-        for peer in self.world.plan.ids().filter(|&peer| peer != id) {
-            let end = |id| {
-                let zab = self.zab(id).filter(|_| self.host(id).is_running())?;
-                Some((id, zab.newest_version()))
-            };
-            if let (Some(dialer), Some(answerer)) = (end(id), end(peer))
-                && self.world.network.dial(dialer, answerer, self.world.agenda.now)
-            {
-                self.world.agenda.wake(Job::Consensus(peer));
+        let listening = self.world.plan.ids().filter(|&peer| self.host(peer).is_running());
+        let listening = Vec::from_iter(listening);
+        self.with_host(id, |host, world| {
+            if let Some(process) = host.running(world.agenda.now) {
+                process.peers.dial(&listening, world);
             }
-        }
+        });
     }
 
     pub fn run_for(&mut self, time: Duration) {

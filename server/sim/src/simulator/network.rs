@@ -1,11 +1,13 @@
-//! Links between members. Like TCP, each delivers in order or breaks, and a blocked direction
+//! Connections between members. Like TCP, each delivers in order or breaks, and a blocked direction
 //! holds its packets back rather than losing some of them. As in production, an urgent message
-//! overtakes the others that still wait.
+//! overtakes the others that still wait, and both members of a pair may dial at once.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use consort_zab::{Input, MemberId, Message, Order, Report, Version};
+use consort_zab::{MemberId, Message, Order, Report, Version};
+
+use super::agenda::{Agenda, Job};
 
 /// One direction of a connection.
 pub(super) struct Pipe<T>(VecDeque<(Duration, T)>);
@@ -34,18 +36,6 @@ impl<T> Pipe<T> {
     }
 }
 
-#[derive(Default)]
-struct Direction {
-    pipe: Pipe<Input>,
-    sender: End,
-    blocked: bool,
-    quality: LinkQuality,
-    /// When the link has finished with all that it has been given to carry.
-    busy_until: Duration,
-    /// When the last urgent message arrives, or else the link itself.
-    urgent_due: Duration,
-}
-
 /// What a link between two members adds to the plan's usual delay.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LinkQuality {
@@ -65,123 +55,150 @@ fn size_of_message(message: &Message) -> u64 {
     carried as u64
 }
 
-/// What a member believes of a link.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum End {
-    #[default]
-    Down,
-    /// It has yet to hear of the new link, so what it sends is for the old one.
-    Opening,
-    Up,
+/// Names a connection at both its ends.
+pub(super) type ConnectionId = u64;
+
+pub(super) enum Packet {
+    /// The first in each direction.
+    Hello {
+        boot: u64,
+        newest_version: Version,
+    },
+    Message(Message),
+    Closed,
 }
 
-pub(super) struct Network(Vec<Vec<Direction>>);
+/// The way from one member to another.
+#[derive(Clone, Copy, Default)]
+struct Route {
+    blocked: bool,
+    quality: LinkQuality,
+}
+
+/// One member's end of a connection, and what is on its way there.
+#[derive(Default)]
+struct End {
+    peer: MemberId,
+    arriving: Pipe<Packet>,
+    /// Nothing more that is sent gets here.
+    is_reset: bool,
+    /// When the connection has finished with all that it has been given to carry here.
+    busy_until: Duration,
+    /// When the last urgent message arrives, or else the hello.
+    urgent_due: Duration,
+}
+
+#[derive(Default)]
+pub(super) struct Network {
+    routes: BTreeMap<(MemberId, MemberId), Route>,
+    ends: BTreeMap<(MemberId, ConnectionId), End>,
+    connections_made: u64,
+}
 
 impl Network {
-    pub fn new(members: MemberId) -> Self {
-        Self((0..members).map(|_| (0..members).map(|_| Direction::default()).collect()).collect())
-    }
-
-    fn direction(&mut self, from: MemberId, to: MemberId) -> &mut Direction {
-        &mut self.0[usize::from(from) - 1][usize::from(to) - 1]
-    }
-
     pub fn set_blocked(&mut self, from: MemberId, to: MemberId, blocked: bool) {
-        self.direction(from, to).blocked = blocked;
+        self.routes.entry((from, to)).or_default().blocked = blocked;
     }
 
     pub fn set_quality(&mut self, from: MemberId, to: MemberId, quality: LinkQuality) {
-        self.direction(from, to).quality = quality;
+        self.routes.entry((from, to)).or_default().quality = quality;
     }
 
-    /// Replaces the link, if `dialer` lacks one and packets pass both ways. Each end comes with the
-    /// latest version that it supports.
-    pub fn dial(
-        &mut self,
-        (dialer, dialer_version): (MemberId, Version),
-        (peer, peer_version): (MemberId, Version),
-        now: Duration,
-    ) -> bool {
-        let both_ways = [(dialer, peer), (peer, dialer)];
-        if self.direction(dialer, peer).sender != End::Down
-            || both_ways.iter().any(|&(from, to)| self.direction(from, to).blocked)
-        {
-            return false;
-        }
-        for ((from, to), version) in both_ways.into_iter().zip([dialer_version, peer_version]) {
-            let direction = self.direction(from, to);
-            let quality = direction.quality;
-            *direction = Direction { sender: End::Opening, quality, ..Direction::default() };
-            // The answerer has the link once the dialer's hello arrives, and the dialer once the
-            // answer does.
-            let due = now + quality.one_way * if from == dialer { 1 } else { 2 };
-            direction.urgent_due = direction.pipe.push(due, Input::LinkUp(from, version));
-        }
-        true
+    fn route(&self, from: MemberId, to: MemberId) -> Route {
+        self.routes.get(&(from, to)).copied().unwrap_or_default()
     }
 
-    /// Returns when the message arrives, if there is a link. A perfect link would bring it at `due`.
+    /// `None` unless packets pass both ways.
+    pub fn connect(&mut self, dialler: MemberId, answerer: MemberId) -> Option<ConnectionId> {
+        if self.route(dialler, answerer).blocked || self.route(answerer, dialler).blocked {
+            return None;
+        }
+        self.connections_made += 1;
+        for (member, peer) in [(dialler, answerer), (answerer, dialler)] {
+            self.ends.insert((member, self.connections_made), End { peer, ..End::default() });
+        }
+        Some(self.connections_made)
+    }
+
+    /// The packet is lost if either end of the connection has gone.
     pub fn send(
         &mut self,
         from: MemberId,
-        to: MemberId,
-        message: Message,
-        due: Duration,
-    ) -> Option<Duration> {
-        let direction = self.direction(from, to);
-        if direction.sender != End::Up {
-            return None;
-        }
-        let LinkQuality { one_way, bytes_per_second } = direction.quality;
-        if message.is_urgent() {
-            direction.urgent_due = direction.urgent_due.max(due + one_way);
-            direction.pipe.overtake(direction.urgent_due, Input::Message(from, message));
-            return Some(direction.urgent_due);
-        }
-        let sending_ms = bytes_per_second.map_or(0, |rate| 1000 * size_of_message(&message) / rate);
-        direction.busy_until = direction.busy_until.max(due) + Duration::from_millis(sending_ms);
-        Some(direction.pipe.push(direction.busy_until + one_way, Input::Message(from, message)))
-    }
-
-    /// `from` closes the link. Returns when `to` hears of that, if it was open.
-    pub fn close(&mut self, from: MemberId, to: MemberId, due: Duration) -> Option<Duration> {
-        let direction = self.direction(from, to);
-        (direction.sender == End::Up).then(|| {
-            direction.sender = End::Down;
-            direction.pipe.push(due + direction.quality.one_way, Input::LinkDown(from))
-        })
-    }
-
-    /// `from` ceases to exist without a word, and what it has sent may be lost.
-    pub fn vanish(&mut self, from: MemberId, to: MemberId, lose_packets: bool) {
-        let direction = self.direction(from, to);
-        direction.sender = End::Down;
-        if lose_packets {
-            direction.pipe = Pipe::default();
-        }
-    }
-
-    /// Both ends are told that the link has broken, and get nothing that was on its way.
-    pub fn reset(&mut self, a: MemberId, b: MemberId, now: Duration) {
-        for (from, to) in [(a, b), (b, a)] {
-            let direction = self.direction(from, to);
-            (direction.sender, direction.pipe) = (End::Down, Pipe::default());
-            direction.pipe.push(now, Input::LinkDown(from));
-        }
-    }
-
-    pub fn receive(&mut self, from: MemberId, to: MemberId, now: Duration) -> Option<Input> {
-        loop {
-            let direction = self.direction(from, to);
-            let input = if direction.blocked { None } else { direction.pipe.pop(now) }?;
-            let receiver = &mut self.direction(to, from).sender;
-            match (&input, *receiver) {
-                (Input::LinkUp(..), End::Opening) => *receiver = End::Up,
-                (Input::LinkDown(_), _) => *receiver = End::Down,
-                (Input::Message(..), End::Up) => {}
-                _ => continue,
+        over: ConnectionId,
+        packet: Packet,
+        agenda: &mut Agenda,
+    ) {
+        let Some(&End { peer, .. }) = self.ends.get(&(from, over)) else { return };
+        let LinkQuality { one_way, bytes_per_second } = self.route(from, peer).quality;
+        let Some(end) = self.ends.get_mut(&(peer, over)).filter(|end| !end.is_reset) else {
+            return;
+        };
+        let on_a_perfect_link = agenda.arrival();
+        let due = match &packet {
+            Packet::Hello { .. } => {
+                end.urgent_due = end.arriving.push(on_a_perfect_link + one_way, packet);
+                end.urgent_due
             }
-            return Some(input);
+            Packet::Message(message) if message.is_urgent() => {
+                end.urgent_due = end.urgent_due.max(on_a_perfect_link + one_way);
+                end.arriving.overtake(end.urgent_due, packet);
+                end.urgent_due
+            }
+            Packet::Message(message) => {
+                let sending_ms =
+                    bytes_per_second.map_or(0, |rate| 1000 * size_of_message(message) / rate);
+                end.busy_until =
+                    end.busy_until.max(on_a_perfect_link) + Duration::from_millis(sending_ms);
+                end.arriving.push(end.busy_until + one_way, packet)
+            }
+            Packet::Closed => end.arriving.push(on_a_perfect_link + one_way, packet),
+        };
+        agenda.at(due, Job::Consensus(peer));
+    }
+
+    pub fn close(&mut self, member: MemberId, connection: ConnectionId, agenda: &mut Agenda) {
+        self.send(member, connection, Packet::Closed, agenda);
+        self.ends.remove(&(member, connection));
+    }
+
+    /// Each of the member's connections, and the peer at its other end.
+    pub fn connections_of(&self, member: MemberId) -> Vec<(ConnectionId, MemberId)> {
+        let ends = self.ends.range((member, 0)..=(member, ConnectionId::MAX));
+        ends.map(|(&(_, connection), end)| (connection, end.peer)).collect()
+    }
+
+    /// The member's process ends, and its kernel closes its connections.
+    pub fn close_all(&mut self, member: MemberId, agenda: &mut Agenda) {
+        for (connection, _) in self.connections_of(member) {
+            self.close(member, connection, agenda);
         }
+    }
+
+    /// The member ceases to exist without a word, and what it has sent may be lost.
+    pub fn vanish(&mut self, member: MemberId, agenda: &mut Agenda) {
+        for (connection, peer) in self.connections_of(member) {
+            self.ends.remove(&(member, connection));
+            if let Some(end) = self.ends.get_mut(&(peer, connection))
+                && agenda.rng.bool()
+            {
+                end.arriving = Pipe::default();
+            }
+        }
+    }
+
+    /// Both are told that their connections have broken, and get nothing that was on its way.
+    pub fn reset(&mut self, a: MemberId, b: MemberId, now: Duration) {
+        for (&(member, _), end) in &mut self.ends {
+            if [(a, b), (b, a)].contains(&(member, end.peer)) {
+                (end.is_reset, end.arriving) = (true, Pipe::default());
+                end.arriving.push(now, Packet::Closed);
+            }
+        }
+    }
+
+    pub fn receive(&mut self, to: MemberId, over: ConnectionId, now: Duration) -> Option<Packet> {
+        let end = self.ends.get_mut(&(to, over))?;
+        let is_blocked = self.routes.get(&(end.peer, to)).is_some_and(|route| route.blocked);
+        if is_blocked { None } else { end.arriving.pop(now) }
     }
 }

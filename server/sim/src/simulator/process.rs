@@ -10,6 +10,7 @@ use consort_node::Fatal;
 use consort_node::disk::{Disk, SnapshotJob};
 use consort_node::durable::Opened;
 use consort_node::replica::Replica;
+use consort_node::routing::{Routed, Router, Work};
 use consort_node::service::{self, Service};
 use consort_security::Users;
 use consort_store::{FinishedSnapshot, Garbage};
@@ -19,6 +20,7 @@ use consort_zab::{
 
 use super::World;
 use super::agenda::Job;
+use super::peers::Peers;
 
 static DEFAULTS: LazyLock<(Config, Users)> = LazyLock::new(|| {
     let keys =
@@ -32,6 +34,7 @@ pub(super) struct Process {
     pub settings: Settings,
     pub zab: Zab,
     pub service: Service,
+    pub peers: Peers,
     pub clock: Arc<Mutex<Now>>,
     /// For the consensus layer.
     pub inputs: Vec<Input>,
@@ -42,10 +45,12 @@ pub(super) struct Process {
     ops: Vec<DiskOp>,
     /// When the disk will have finished `ops`.
     ops_done: Duration,
-    installed: VecDeque<Replica>,
+    router: Router,
     snapshot: Option<Snapshot>,
-    events: VecDeque<Event>,
+    work: VecDeque<Work>,
     delivered: Zxid,
+    /// The zxid of the last snapshot that the disk installed.
+    installed: Zxid,
     service_tick: Duration,
 }
 
@@ -89,11 +94,13 @@ impl Process {
         let dial = clock.clone();
         Self {
             delivered: replica.zxid,
+            installed: Zxid::ZERO,
             service: Service::new(
                 service_settings,
                 replica,
                 Box::new(move || *dial.lock().unwrap()),
             ),
+            peers: Peers::new(id, stream, zab.newest_version()),
             settings,
             zab,
             clock,
@@ -103,9 +110,9 @@ impl Process {
             disk,
             ops: Vec::new(),
             ops_done: Duration::ZERO,
-            installed: VecDeque::new(),
+            router: Router::default(),
             snapshot: None,
-            events: VecDeque::new(),
+            work: VecDeque::new(),
             service_tick: Duration::ZERO,
         }
     }
@@ -120,71 +127,71 @@ impl Process {
 
     pub fn run_consensus(&mut self, world: &mut World) {
         let (id, now) = (self.settings.id, self.service.now());
-        for peer in world.plan.ids() {
-            while let Some(input) = world.network.receive(peer, id, world.agenda.now) {
-                self.inputs.push(input);
-            }
-        }
+        self.peers.receive(world, &mut self.inputs);
         self.service.take_inputs(&self.waker, &mut self.inputs);
         for input in self.inputs.drain(..) {
             tracing::trace!("{input:?}");
             self.zab.handle(now, input);
         }
-        let (mut committed, supported) = (Zxid::ZERO, self.zab.newest_version());
-        for effect in self.zab.poll(now) {
+        let effects = Vec::from_iter(self.zab.poll(now));
+        self.audit(&effects, world);
+        let Routed { ops, work, changes } = self.router.route(effects, &mut self.peers.on(world));
+        ops.into_iter().for_each(|op| self.queue_for_disk(op, world));
+        if self.work.is_empty() && !work.is_empty() {
+            world.agenda.wake(Job::Apply(id));
+        }
+        self.work.extend(work);
+        world.changes.extend(changes.into_iter().map(|(id, outcome)| (id, outcome.map(drop))));
+    }
+
+    fn audit(&mut self, effects: &[Effect], world: &mut World) {
+        let (id, supported) = (self.settings.id, self.zab.newest_version());
+        let mut committed = Zxid::ZERO;
+        for effect in effects {
             match effect {
-                Effect::Send(to, message) => world.send(id, to, message),
-                Effect::Disconnect(peer) => world.close(id, peer),
-                Effect::Disk(op) => {
-                    if let DiskOp::Append(entry) = &op {
-                        world.audit.logged(id, entry, world.agenda.now);
-                        if let Body::Membership(membership) = &entry.body {
-                            let version = membership.ensemble_version;
-                            assert!(version <= supported, "I7: {id} was sent version {version}");
-                        }
-                        committed = committed.max(entry.committed);
+                Effect::Disk(DiskOp::Append(entry)) => {
+                    world.audit.logged(id, entry, world.agenda.now);
+                    if let Body::Membership(membership) = &entry.body {
+                        let version = membership.ensemble_version;
+                        assert!(version <= supported, "I7: {id} was sent version {version}");
                     }
-                    if is_turning_point(&op) {
-                        world.turning_point = Some(id);
-                    }
-                    if self.ops.is_empty() {
-                        self.ops_done = world.agenda.flush_end();
-                    }
-                    // Saving syncs a file and its directory. All appends share one further sync.
-                    let has_append = self.ops.iter().any(|op| matches!(op, DiskOp::Append(_)));
-                    let syncs = match op {
-                        DiskOp::Save(_) => 2,
-                        DiskOp::Append(_) => u32::from(!has_append),
-                        _ => 0,
-                    };
-                    self.ops_done += self.flush_delay * syncs;
-                    world.agenda.at(self.ops_done.max(world.agenda.now), Job::Disk(id));
-                    self.ops.push(op);
+                    committed = committed.max(entry.committed);
                 }
                 Effect::Event(Event::Reconfigured { id, outcome }) => {
                     tracing::debug!("change {id}: {outcome:?}");
                     let is_real = |made| world.audit.ledger.has_committed(made);
                     assert!(outcome.iter().all(is_real), "I3: {outcome:?} was never committed");
-                    world.changes.insert(id, outcome.map(drop));
                 }
-                Effect::Event(event) => {
-                    match &event {
-                        Event::Deliver(entry) => {
-                            world.audit.delivered(id, self.delivered, entry);
-                            self.delivered = entry.zxid;
-                        }
-                        Event::Reset => self.delivered = self.installed.back().unwrap().zxid,
-                        Event::Standing(standing) => tracing::debug!("{standing:?}"),
-                        _ => {}
-                    }
-                    if self.events.is_empty() {
-                        world.agenda.wake(Job::Apply(id));
-                    }
-                    self.events.push_back(event);
+                Effect::Event(Event::Deliver(entry)) => {
+                    world.audit.delivered(id, self.delivered, entry);
+                    self.delivered = entry.zxid;
                 }
+                Effect::Event(Event::Reset) => self.delivered = self.installed,
+                Effect::Event(Event::Standing(standing)) => tracing::debug!("{standing:?}"),
+                _ => {}
             }
         }
         world.audit.declared_committed(id, committed);
+    }
+
+    fn queue_for_disk(&mut self, op: DiskOp, world: &mut World) {
+        let id = self.settings.id;
+        if is_turning_point(&op) {
+            world.turning_point = Some(id);
+        }
+        if self.ops.is_empty() {
+            self.ops_done = world.agenda.flush_end();
+        }
+        // Saving syncs a file and its directory. All appends share one further sync.
+        let has_append = self.ops.iter().any(|op| matches!(op, DiskOp::Append(_)));
+        let syncs = match op {
+            DiskOp::Save(_) => 2,
+            DiskOp::Append(_) => u32::from(!has_append),
+            _ => 0,
+        };
+        self.ops_done += self.flush_delay * syncs;
+        world.agenda.at(self.ops_done.max(world.agenda.now), Job::Disk(id));
+        self.ops.push(op);
     }
 
     pub fn run_disk(&mut self, world: &mut World) -> Result<(), Fatal> {
@@ -197,8 +204,8 @@ impl Process {
         self.disk.prepare_for(&ops, || self.service.inspect(Replica::tree_size));
         let done = self.disk.execute(ops.clone())?;
         world.audit.disk_done(self.disk_id(), &ops, &done.replies);
-        self.installed.extend(done.installed);
-        self.inputs.extend(done.replies.into_iter().map(Input::Disk));
+        self.installed = done.installed.last().map_or(self.installed, |replica| replica.zxid);
+        self.router.take_from_disk(done, &mut self.inputs);
         world.agenda.wake(Job::Consensus(id));
         if self.snapshot.is_none() && self.disk.is_snapshot_due(world.plan.snapshots) {
             world.agenda.wake(Job::Snapshot(id));
@@ -229,15 +236,11 @@ impl Process {
     }
 
     pub fn run_apply(&mut self, world: &mut World) -> Result<(), Fatal> {
-        let (id, ticks, waiting) =
-            (self.settings.id, self.is_service_tick_due(), self.events.len());
+        let (id, ticks, waiting) = (self.settings.id, self.is_service_tick_due(), self.work.len());
         let count = if ticks { waiting } else { world.agenda.rng.usize(waiting.min(1)..=waiting) };
-        for event in self.events.drain(..count) {
-            let changes_state = matches!(event, Event::Deliver(_) | Event::Reset);
-            match event {
-                Event::Reset => self.service.reset(self.installed.pop_front().unwrap()),
-                event => self.service.handle(event)?,
-            }
+        for work in self.work.drain(..count) {
+            let changes_state = matches!(work, Work::Event(Event::Deliver(_)) | Work::Reset(_));
+            work.carry_out(&self.service)?;
             if changes_state {
                 self.service.inspect(|replica| world.audit.reached(id, replica));
             }
@@ -247,7 +250,7 @@ impl Process {
             self.service.tick();
             self.service.reap(world.plan.container_check_interval);
         }
-        if !self.events.is_empty() {
+        if !self.work.is_empty() {
             world.agenda.wake(Job::Apply(id));
         }
         Ok(())
