@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use consort_node::Fatal;
 use consort_node::disk::{Disk, SnapshotPolicy};
 use consort_node::durable::Place;
 use consort_node::replica::Replica;
@@ -73,4 +74,19 @@ fn a_follower_that_damage_has_stranded_gets_no_snapshot_that_is_behind_it() {
     assert!(disk.is_snapshot_due(NEVER), "a restart would still need the damaged file");
     take_snapshot(&mut disk, 6);
     assert!(!disk.is_snapshot_due(NEVER));
+}
+
+#[test]
+fn a_log_that_holds_an_unfounded_membership_is_refused() {
+    let (files, mut disk) = disk_with_entries();
+    let identity = Identity { ensemble: 1, predecessor: None };
+    let body = Body::Membership(Arc::new(Membership::unfounded(identity, Default::default())));
+    let entry = Entry { zxid: Zxid(7), committed: Zxid::ZERO, time_ms: 0, body };
+    disk.execute(vec![DiskOp::Append(Arc::new(entry))]).unwrap();
+    files.kill();
+
+    let dir = Path::new("/data");
+    let place =
+        Place { fs: files.mount(), data_dir: dir, log_dir: dir, options: Options::default() };
+    assert!(matches!(place.open(1, 1), Err(Fatal::UnreadableTransaction(Zxid(7)))));
 }

@@ -4,9 +4,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Membership, Zxid};
+use crate::{Membership, Phase, Zxid};
 
 /// One proposal. It is logged, acknowledged, committed and truncated as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -26,7 +27,17 @@ pub enum Body {
     /// Transactions, which take consecutive zxids. The marker that opens an epoch has none.
     Data(Vec<Submission>),
     /// Governs quorums from the moment that it is logged.
-    Membership(Arc<Membership>),
+    Membership(#[serde(deserialize_with = "founded")] Arc<Membership>),
+}
+
+/// No leader proposes an unfounded membership, and one that found it in its log would try to found
+/// the ensemble a second time.
+fn founded<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<Membership>, D::Error> {
+    let membership = Arc::<Membership>::deserialize(from)?;
+    if membership.phase == Phase::Unfounded {
+        return Err(D::Error::custom("an entry holds an unfounded membership"));
+    }
+    Ok(membership)
 }
 
 /// Transactions from one member.
