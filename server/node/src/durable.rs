@@ -167,7 +167,10 @@ pub(crate) fn directory_format(version: Version) -> DirectoryFormat {
 }
 
 pub(crate) fn read_entry(record: &Record) -> Result<Arc<Entry>, Fatal> {
-    postcard::from_bytes(&record.body).map_err(|_| Fatal::UnreadableTransaction(Zxid(record.zxid)))
+    let entry = postcard::from_bytes::<Arc<Entry>>(&record.body).ok();
+    // The store vouches for the order of its records' zxids, and not of those in their bodies.
+    let entry = entry.filter(|entry| entry.zxid.0 == record.zxid);
+    entry.ok_or(Fatal::UnreadableTransaction(Zxid(record.zxid)))
 }
 
 pub(crate) fn write_snapshot(image: Image, out: &mut SnapshotWriter) -> Result<(), Fatal> {

@@ -1,13 +1,13 @@
-//! What a leader's disk gives to followers once its files are damaged.
+//! What a member does once its files are damaged.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use consort_node::Fatal;
 use consort_node::disk::{Disk, SnapshotPolicy};
-use consort_node::durable::Place;
+use consort_node::durable::{Opened, Place};
 use consort_node::replica::Replica;
-use consort_store::{MemDisk, Options};
+use consort_store::{MemDisk, Options, Store};
 use consort_tree::Tree;
 use consort_zab::{Body, DiskOp, DiskReply, Entry, Identity, Membership, Zxid};
 
@@ -30,12 +30,15 @@ fn offered_snapshot(disk: &mut Disk) -> Option<Zxid> {
     }
 }
 
+fn open(files: &MemDisk) -> Result<Opened, Fatal> {
+    let dir = Path::new("/data");
+    Place { fs: files.mount(), data_dir: dir, log_dir: dir, options: Options::default() }.open(1, 1)
+}
+
 /// Entries 1 to 6, each in a sector of its own.
 fn disk_with_entries() -> (MemDisk, Disk) {
-    let (files, dir) = (MemDisk::new(0), Path::new("/data"));
-    let place =
-        Place { fs: files.mount(), data_dir: dir, log_dir: dir, options: Options::default() };
-    let mut disk = place.open(1, 1).unwrap().disk;
+    let files = MemDisk::new(0);
+    let mut disk = open(&files).unwrap().disk;
     for zxid in (1..=6).map(Zxid) {
         let entry = Entry { zxid, committed: Zxid::ZERO, time_ms: 0, body: Body::Data(Vec::new()) };
         disk.execute(vec![DiskOp::Append(Arc::new(entry))]).unwrap();
@@ -84,9 +87,19 @@ fn a_log_that_holds_an_unfounded_membership_is_refused() {
     let entry = Entry { zxid: Zxid(7), committed: Zxid::ZERO, time_ms: 0, body };
     disk.execute(vec![DiskOp::Append(Arc::new(entry))]).unwrap();
     files.kill();
+    assert!(matches!(open(&files), Err(Fatal::UnreadableTransaction(Zxid(7)))));
+}
 
+#[test]
+fn an_entry_under_another_zxid_than_its_own_is_refused() {
+    let (files, _disk) = disk_with_entries();
+    files.kill();
     let dir = Path::new("/data");
-    let place =
-        Place { fs: files.mount(), data_dir: dir, log_dir: dir, options: Options::default() };
-    assert!(matches!(place.open(1, 1), Err(Fatal::UnreadableTransaction(Zxid(7)))));
+    let recovery = Store::open(files.mount(), dir, dir, Options::default()).unwrap();
+    let mut store = recovery.replay(|_| Ok::<_, consort_store::Error>(())).unwrap();
+    let first = store.read(0, 1).unwrap().unwrap().remove(0);
+    store.append(7, &[&first.body]).unwrap();
+    store.flush().unwrap();
+    files.kill();
+    assert!(matches!(open(&files), Err(Fatal::UnreadableTransaction(Zxid(7)))));
 }
