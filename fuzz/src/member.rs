@@ -199,8 +199,13 @@ impl Member {
                 Err(_) => Input::LinkDown(who),
             }),
             Step::LinkUp => {
-                let version = if body.is_empty() { Version::NEWEST } else { Version::OLDEST };
-                self.inputs.push(Input::LinkUp(who, version));
+                let newest_version =
+                    if body.is_empty() { Version::NEWEST } else { Version::OLDEST };
+                self.inputs.push(Input::LinkUp {
+                    peer: who,
+                    boot: body.len() as u64,
+                    newest_version,
+                });
             }
             Step::LinkDown => self.inputs.push(Input::LinkDown(who)),
         }

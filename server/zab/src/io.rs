@@ -58,9 +58,13 @@ pub struct SnapshotChunk {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
-    /// A new link to this peer, replacing any other, and the latest version that the peer
-    /// supports. Nothing from an older link may follow.
-    LinkUp(MemberId, Version),
+    /// A new link to this peer, replacing any other. Nothing from an older link may follow.
+    LinkUp {
+        peer: MemberId,
+        /// Tells the peer's process from its others. It is new at every start.
+        boot: u64,
+        newest_version: Version,
+    },
     LinkDown(MemberId),
     /// The peer's port takes connections and does not answer them, as it does while the peer loads
     /// its data. Or the peer holds history of a version that this member lacks. Either way it is

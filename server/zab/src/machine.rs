@@ -82,11 +82,11 @@ impl Zab {
         let up_to_date = self.is_up_to_date();
         let local = &mut self.local;
         match input {
-            Input::LinkUp(peer, newest_version) => {
+            Input::LinkUp { peer, boot, newest_version } => {
                 self.link_down(peer);
                 // The peer's first word comes a round trip after the link, not a heartbeat.
                 let first_word = now.uptime + self.local.settings.silence;
-                self.local.peers.link_up(peer, newest_version, first_word);
+                self.local.peers.link_up(peer, boot, newest_version, first_word);
                 self.local.send(peer, Message::Notice(self.notice()));
                 // The others must not be left with an older notice than this peer.
                 self.published = None;

@@ -16,6 +16,7 @@ pub(crate) struct Peers {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Link {
+    boot: u64,
     heard_at: Duration,
     notice: Option<Notice>,
     newest_version: Version,
@@ -24,14 +25,22 @@ struct Link {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Memory {
     incarnation: Incarnation,
+    /// The last of its processes that was heard and had not gone back.
+    boot: u64,
     delivered: Zxid,
     rolled_back: bool,
 }
 
 impl Peers {
     /// The peer's silence counts from `heard_at`.
-    pub fn link_up(&mut self, id: MemberId, newest_version: Version, heard_at: Duration) {
-        self.links.insert(id, Link { heard_at, notice: None, newest_version });
+    pub fn link_up(
+        &mut self,
+        id: MemberId,
+        boot: u64,
+        newest_version: Version,
+        heard_at: Duration,
+    ) {
+        self.links.insert(id, Link { boot, heard_at, notice: None, newest_version });
     }
 
     pub fn link_down(&mut self, id: MemberId) {
@@ -53,13 +62,18 @@ impl Peers {
 
     pub fn noticed(&mut self, id: MemberId, notice: Notice) {
         self.loading.remove(&id);
-        let blank =
-            Memory { incarnation: notice.incarnation, delivered: Zxid::ZERO, rolled_back: false };
+        let Some(link) = self.links.get_mut(&id) else { return };
+        let (incarnation, boot) = (notice.incarnation, link.boot);
+        let blank = Memory { incarnation, boot, delivered: Zxid::ZERO, rolled_back: false };
         let memory = self.memories.entry(id).or_insert(blank.clone());
         if memory.incarnation != notice.incarnation {
             *memory = blank;
         }
-        if notice.last < memory.delivered && !memory.rolled_back && !notice.up_to_date {
+        // A link whose handshake was held up can bring an old notice after newer ones. A disk is
+        // rolled back only between two processes, so hearing the known one again disproves it.
+        if notice.up_to_date || boot == memory.boot {
+            memory.rolled_back = false;
+        } else if notice.last < memory.delivered && !memory.rolled_back {
             tracing::warn!(
                 "member {id} is back at {} after reaching {}: its disk was rolled back, so it \
                  has no vote until it has caught up",
@@ -68,14 +82,14 @@ impl Peers {
             );
             memory.rolled_back = true;
         }
-        memory.rolled_back &= !notice.up_to_date;
+        if !memory.rolled_back {
+            memory.boot = boot;
+        }
         // A lone founding entry may yet be replaced by a rival's.
         if notice.bound {
             memory.delivered = memory.delivered.max(notice.delivered);
         }
-        if let Some(link) = self.links.get_mut(&id) {
-            link.notice = Some(notice);
-        }
+        link.notice = Some(notice);
     }
 
     pub fn is_rolled_back(&self, id: MemberId) -> bool {
@@ -117,5 +131,50 @@ impl Peers {
         for link in self.links.values_mut() {
             link.heard_at = now.min(link.heard_at + pause);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Keenness, Stance};
+
+    const PEER: MemberId = 2;
+
+    fn hear(peers: &mut Peers, boot: u64, counter: u32) -> bool {
+        let zxid = Zxid::new(1, counter);
+        let notice = Notice {
+            incarnation: 1,
+            identity: None,
+            bound: true,
+            accepted_epoch: 1,
+            last: zxid,
+            delivered: zxid,
+            up_to_date: false,
+            keenness: Keenness::Keen,
+            stance: Stance::Looking { canvass: Vec::new(), vote: None },
+        };
+        peers.link_up(PEER, boot, Version::NEWEST, Duration::ZERO);
+        peers.noticed(PEER, notice);
+        peers.is_rolled_back(PEER)
+    }
+
+    #[test]
+    fn a_late_notice_costs_no_vote_once_the_running_process_is_heard_again() {
+        let (earlier_process, running_process) = (10, 11);
+        for late_process in [earlier_process, running_process] {
+            let mut peers = Peers::default();
+            hear(&mut peers, running_process, 9);
+            hear(&mut peers, late_process, 3);
+            assert!(!hear(&mut peers, running_process, 9));
+        }
+    }
+
+    #[test]
+    fn a_process_that_went_back_has_no_vote_however_often_it_links_or_restarts() {
+        let mut peers = Peers::default();
+        let verdicts =
+            [(10, 9), (11, 3), (11, 9), (12, 9)].map(|(boot, at)| hear(&mut peers, boot, at));
+        assert_eq!(verdicts, [false, true, true, true]);
     }
 }

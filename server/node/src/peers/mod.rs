@@ -179,7 +179,7 @@ impl Peers {
         tracing::debug!("linked with member {peer}");
         self.links.insert(peer, Link::new(greeted));
         self.directory.lock().set_linked(peer, true);
-        Some(Input::LinkUp(peer, newest_version))
+        Some(Input::LinkUp { peer, boot: origin.boot, newest_version })
     }
 }
 

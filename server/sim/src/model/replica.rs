@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use consort_zab::{
-    Body, DiskOp, DiskReply, Entry, Incarnation, MemberId, Now, Promise, Recovered, Settings, Zab,
-    Zxid,
+    Body, DiskOp, DiskReply, Entry, Incarnation, Input, MemberId, Now, Promise, Recovered,
+    Settings, Version, Zab, Zxid,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +23,15 @@ pub(super) struct Replica {
 }
 
 impl Replica {
+    /// What a peer is told of a new link to this member.
+    pub fn link_up(&self) -> Input {
+        Input::LinkUp { peer: self.id, boot: self.boot(), newest_version: Version::NEWEST }
+    }
+
+    fn boot(&self) -> u64 {
+        self.incarnation << 8 | self.starts
+    }
+
     pub fn blank(id: MemberId, incarnation: Incarnation) -> Self {
         Self {
             id,
@@ -43,7 +52,7 @@ impl Replica {
         let settings = Settings {
             silence: Duration::ZERO,
             settle: Duration::ZERO,
-            ..Settings::new(self.id, self.incarnation, self.incarnation << 8 | self.starts)
+            ..Settings::new(self.id, self.incarnation, self.boot())
         };
         self.delivered = self.log.iter().map(|entry| entry.committed).max().unwrap_or_default();
         let (applied, tail) = self.log.split_at(self.count_through(self.delivered));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use consort_zab::{
     DiskOp, Effect, Event, FoundingQuorum, Identity, Input, Member, MemberId, Membership, Now,
-    Phase, Role, State, Version,
+    Phase, Role, State,
 };
 
 use super::replica::Replica;
@@ -145,8 +145,8 @@ impl World {
             }
             Step::Link(a, b) => {
                 self.set_link(a, b, true);
-                self.drive(a, [Input::LinkUp(b, Version::NEWEST)])?;
-                self.drive(b, [Input::LinkUp(a, Version::NEWEST)])
+                self.drive(a, [self.replica(b).link_up()])?;
+                self.drive(b, [self.replica(a).link_up()])
             }
             Step::Start(id) => {
                 let founders = self.founders_as_seen_by(id);

@@ -205,8 +205,8 @@ impl Simulator {
         tracing::debug!("the links between {side:?} and {other:?} are {quality:?}");
         for &a in side {
             for &b in other {
-                self.world.network.set_quality(a, b, quality);
-                self.world.network.set_quality(b, a, quality);
+                self.world.network.set_quality(a, b, quality, self.now());
+                self.world.network.set_quality(b, a, quality, self.now());
             }
         }
     }

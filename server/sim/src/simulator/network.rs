@@ -31,6 +31,11 @@ impl<T> Pipe<T> {
         self.0.insert(self.0.partition_point(|(other, _)| *other <= due), (due, item));
     }
 
+    /// Lets everything arrive by `due`, in the same order.
+    fn hasten(&mut self, due: Duration) {
+        self.0.iter_mut().for_each(|(own, _)| *own = due.min(*own));
+    }
+
     pub fn pop(&mut self, now: Duration) -> Option<T> {
         self.0.pop_front_if(|(due, _)| *due <= now).map(|(_, item)| item)
     }
@@ -100,8 +105,16 @@ impl Network {
         self.routes.entry((from, to)).or_default().blocked = blocked;
     }
 
-    pub fn set_quality(&mut self, from: MemberId, to: MemberId, quality: LinkQuality) {
-        self.routes.entry((from, to)).or_default().quality = quality;
+    pub fn set_quality(&mut self, from: MemberId, to: MemberId, new: LinkQuality, now: Duration) {
+        let old = std::mem::replace(&mut self.routes.entry((from, to)).or_default().quality, new);
+        if old.bytes_per_second.is_none() || new.bytes_per_second.is_some() {
+            return;
+        }
+        // What has queued for a thin link goes out at once when the limit is lifted.
+        for (_, end) in self.ends.iter_mut().filter(|(key, end)| (end.peer, key.0) == (from, to)) {
+            end.busy_until = end.busy_until.min(now);
+            end.arriving.hasten(end.urgent_due.max(now + old.one_way));
+        }
     }
 
     fn route(&self, from: MemberId, to: MemberId) -> Route {

@@ -77,7 +77,7 @@ impl Peers {
                 if let Some(unwanted) = unwanted {
                     world.network.close(self.me, unwanted, &mut world.agenda);
                 }
-                is_kept.then_some(Input::LinkUp(peer, newest_version))
+                is_kept.then_some(Input::LinkUp { peer, boot, newest_version })
             }
             Packet::Closed => {
                 world.network.close(self.me, connection, &mut world.agenda);
