@@ -1,7 +1,7 @@
 //! Files that an earlier release wrote, which every later one must open whole.
 //!
 //! Never rewrite a released format's files. For a new format, add a directory with
-//! `FORMAT=2 cargo test -p consort --test cli write_a_fixture -- --ignored`, and a test of it.
+//! `FORMAT=3 cargo test -p consort --test cli write_a_fixture -- --ignored`, and a test of it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,6 +45,11 @@ fn assert_directory_opens_whole(format: &str) {
 #[test]
 fn a_data_directory_of_format_1_opens_whole() {
     assert_directory_opens_whole("1");
+}
+
+#[test]
+fn a_data_directory_of_format_2_opens_whole() {
+    assert_directory_opens_whole("2");
 }
 
 /// Its log is cut short after the first sectors that the file's former records left behind.
