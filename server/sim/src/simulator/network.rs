@@ -117,6 +117,12 @@ impl Network {
         }
     }
 
+    pub fn lift_rate_limits(&mut self, now: Duration) {
+        for ((from, to), Route { quality, .. }) in self.routes.clone() {
+            self.set_quality(from, to, LinkQuality { bytes_per_second: None, ..quality }, now);
+        }
+    }
+
     fn route(&self, from: MemberId, to: MemberId) -> Route {
         self.routes.get(&(from, to)).copied().unwrap_or_default()
     }

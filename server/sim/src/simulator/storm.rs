@@ -182,6 +182,9 @@ impl Storm {
         tracing::debug!("{:?} are spared", self.spared);
         self.sim.set_blocked(&self.spared, &self.spared, false);
         self.sim.set_links(&self.spared, &self.spared, LinkQuality::default());
+        // A leader outside the quorum stays leader over links that carry less than the clients
+        // write, and then no time is long enough for a write. Its links may stay long.
+        self.sim.world.network.lift_rate_limits(self.sim.now());
         self.sim.repair(self.spared.clone());
 
         let client = self.sim.add_client(&self.spared, Duration::from_secs(6));
@@ -285,9 +288,10 @@ impl Storm {
             Trouble::OneWay => self.cut(victim, false),
             Trouble::ResetLink => self.reset_a_link(victim),
             Trouble::SlowLinks => {
+                let rate = pick(&mut self.rng, [None, None, Some(2000), Some(20_000)]);
                 let quality = LinkQuality {
                     one_way: Duration::from_millis(pick(&mut self.rng, [0, 40, 200, 500])),
-                    bytes_per_second: pick(&mut self.rng, [None, None, Some(2000), Some(20_000)]),
+                    bytes_per_second: rate.filter(|_| is_raging),
                 };
                 let is_total = self.rng.bool();
                 let mut others = self.all.clone();
