@@ -16,6 +16,8 @@ pub enum BuildError {
     Ephemeral(String),
     #[error("{0:?} is a system node, so it must be persistent")]
     SystemNode(String),
+    #[error("{0:?} has a TTL that is negative or too long")]
+    Ttl(String),
 }
 
 /// Starts from the system nodes, any of which a znode of the same path replaces.
@@ -34,6 +36,7 @@ impl Builder {
             Kind::Persistent => Ok(()),
             Kind::Ephemeral { .. } => Err(BuildError::Ephemeral(path.into())),
             _ if path::is_system(path) => Err(BuildError::SystemNode(path.into())),
+            _ if kind.has_impossible_ttl() => Err(BuildError::Ttl(path.into())),
             _ => Ok(()),
         }
     }

@@ -6,6 +6,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::slab::{Id, Pages};
 use crate::{AclEntry, ROOT, Stamp};
 
+/// ZooKeeper's files and backups have 40 bits for a TTL.
+pub(crate) const MAX_TTL_MS: i64 = (1 << 40) - 1;
+
 /// What ends a node's life, other than a delete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -32,7 +35,11 @@ impl Kind {
             Self::Container,
             Self::Ttl { millis: value },
         ];
-        kinds.get(usize::from(tag)).copied()
+        kinds.get(usize::from(tag)).copied().filter(|kind| !kind.has_impossible_ttl())
+    }
+
+    pub(crate) fn has_impossible_ttl(self) -> bool {
+        matches!(self, Self::Ttl { millis } if !(0..=MAX_TTL_MS).contains(&millis))
     }
 
     pub(crate) fn session(self) -> Option<i64> {

@@ -109,7 +109,9 @@ impl Tree {
         let mut loader = Loader::default();
         (0..sessions).try_for_each(|_| blocks.record(|r| loader.session(r)))?;
         (0..nodes).try_for_each(|_| blocks.record(|r| loader.node(r)))?;
-        let tree = loader.finish().ok_or(SnapshotError::Damaged("a system node is missing"))?;
+        let tree = loader
+            .finish()
+            .ok_or(SnapshotError::Damaged("a system node is missing or not persistent"))?;
         if tree.digest() != digest {
             return Err(SnapshotError::WrongDigest { recorded: digest, found: tree.digest() });
         }
@@ -206,7 +208,24 @@ impl Loader {
         let Self { forest, sessions, .. } = self;
         forest.pages().get(ROOT)?;
         let system = |path| forest.find(path).filter(|&id| forest[id].kind() == Kind::Persistent);
+        system("/").and(system("/zookeeper"))?;
         let (config, quota) = (system(CONFIG)?, system(path::QUOTA)?);
         Some(Tree { forest, sessions, config, quota })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_snapshot_in_which_a_system_node_could_be_reaped_is_refused() {
+        let mut bytes = Vec::new();
+        Tree::new().freeze().write_to(&mut bytes).unwrap();
+        let name = bytes.windows(9).position(|window| window == b"zookeeper").unwrap();
+        // The kind's tag comes before its value and the length of the name.
+        bytes[name - 13] = Kind::Container.to_numbers().0;
+        let outcome = Tree::read_from(&mut &bytes[..]);
+        assert!(matches!(outcome, Err(SnapshotError::Damaged(why)) if why.contains("system")));
     }
 }

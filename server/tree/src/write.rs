@@ -6,11 +6,10 @@ use consort_wire::{Acl, Create, CreateMode, ErrorCode, EventType, List, MultiHea
 use consort_wire::{Put, Request, perms};
 
 use crate::directory::Usage;
-use crate::node::{Due, Node, Offspring};
+use crate::node::{Due, MAX_TTL_MS, Node, Offspring};
 use crate::slab::Id;
 use crate::{CONFIG, Caller, Changes, Kind, Rules, Stamp, StoredStat, Tree, acl, path};
 
-const MAX_TTL_MS: i64 = (1 << 40) - 1;
 const ANY_VERSION: i32 = -1;
 
 impl Tree {

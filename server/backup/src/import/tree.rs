@@ -201,6 +201,18 @@ mod tests {
     }
 
     #[test]
+    fn a_ttl_that_a_backup_cannot_hold_is_refused() {
+        for millis in [-(1 << 50), 1 << 40] {
+            let mut tree = Tree::initial();
+            tree.insert("/a", Node { kind: Kind::Ttl { millis }, ..node(1, Some(open_acl())) });
+            assert_eq!(
+                listing(&tree),
+                Err(r#""/a" has a TTL that is negative or too long"#.into())
+            );
+        }
+    }
+
+    #[test]
     fn an_acl_that_is_newer_than_the_snapshots_table_comes_from_the_log() {
         let mut tree = Tree::initial();
         tree.insert("/a", node(1, None));
