@@ -187,7 +187,8 @@ impl Storm {
         self.sim.world.network.lift_rate_limits(self.sim.now());
         self.sim.repair(self.spared.clone());
 
-        let client = self.sim.add_client(&self.spared, Duration::from_secs(6));
+        // A session needs over six round trips, and the leader may still be a second away.
+        let client = self.sim.add_client(&self.spared, Duration::from_secs(9));
         let (before, limit) = (self.sim.tally().writes, self.sim.now() + PATIENCE);
         while self.sim.client(client).version <= Some(before as i32) {
             if self.sim.client(client).is_idle() {
