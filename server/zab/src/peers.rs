@@ -69,11 +69,13 @@ impl Peers {
         if memory.incarnation != notice.incarnation {
             *memory = blank;
         }
-        // A link whose handshake was held up can bring an old notice after newer ones. A disk is
-        // rolled back only between two processes, so hearing the known one again disproves it.
-        if notice.up_to_date || boot == memory.boot {
+        // A link whose handshake was held up can bring an old notice after newer ones. So the
+        // process that was known to hold the history clears its name by showing that it still does.
+        // Any other process must catch up first, as it may have forgotten its promises too.
+        let is_whole = notice.last >= memory.delivered;
+        if notice.up_to_date || boot == memory.boot && is_whole {
             memory.rolled_back = false;
-        } else if notice.last < memory.delivered && !memory.rolled_back {
+        } else if !is_whole && !memory.rolled_back {
             tracing::warn!(
                 "member {id} is back at {} after reaching {}: its disk was rolled back, so it \
                  has no vote until it has caught up",
@@ -82,7 +84,7 @@ impl Peers {
             );
             memory.rolled_back = true;
         }
-        if !memory.rolled_back {
+        if is_whole && !memory.rolled_back {
             memory.boot = boot;
         }
         // A lone founding entry may yet be replaced by a rival's.
@@ -176,5 +178,11 @@ mod tests {
         let verdicts =
             [(10, 9), (11, 3), (11, 9), (12, 9)].map(|(boot, at)| hear(&mut peers, boot, at));
         assert_eq!(verdicts, [false, true, true, true]);
+    }
+
+    #[test]
+    fn a_machine_that_is_put_back_with_its_memory_has_no_vote() {
+        let mut peers = Peers::default();
+        assert_eq!([9, 3].map(|at| hear(&mut peers, 10, at)), [false, true]);
     }
 }

@@ -16,7 +16,10 @@ const INTRODUCTION: Duration = Duration::from_secs(60);
 
 pub(super) struct Directory {
     me: MemberId,
-    is_managed: bool,
+    /// A blank member of a managed ensemble looks up no name. Its peers' pods may not exist yet,
+    /// and the cluster's DNS would then go on telling clients so for half a minute after they do.
+    /// It has no need to, as the operator gives it hints and members with data dial it.
+    may_ask_dns: bool,
     /// From `zoo.cfg`. It says where this member finds a peer, and never who votes.
     lines: BTreeMap<MemberId, Server>,
     members: BTreeMap<MemberId, Server>,
@@ -31,7 +34,7 @@ impl Directory {
     pub fn new(config: &Config) -> Self {
         Self {
             me: config.id,
-            is_managed: config.mode == Mode::Managed,
+            may_ask_dns: config.mode != Mode::Managed,
             lines: config.peers.servers.clone(),
             members: BTreeMap::new(),
             memberships: [None, None],
@@ -43,6 +46,7 @@ impl Directory {
 
     pub fn update(&mut self, memberships: [Option<&Arc<Membership>>; 2]) {
         self.introduced.retain(|_, (_, since)| since.elapsed() < INTRODUCTION);
+        self.may_ask_dns |= memberships.iter().any(Option::is_some);
         if self.memberships.each_ref().map(Option::as_ref) != memberships {
             self.memberships = memberships.map(Option::<&_>::cloned);
             self.members = memberships.iter().flatten().flat_map(|m| roster::servers(m)).collect();
@@ -66,6 +70,11 @@ impl Directory {
 
     pub fn is_linked(&self, id: MemberId) -> bool {
         self.linked.contains(&id)
+    }
+
+    /// The member has been asked to found an ensemble, so the other founders exist.
+    pub fn expect_founding(&mut self) {
+        self.may_ask_dns = true;
     }
 
     pub fn introduce(&mut self, id: MemberId, address: Address) {
@@ -109,14 +118,9 @@ impl Directory {
     }
 
     /// The addresses to dial a peer at, beside its hint.
-    ///
-    /// A blank member of a managed ensemble looks up no name. Its peers' pods may not exist yet,
-    /// and the cluster's DNS would then go on telling clients so for half a minute after they do.
-    /// It has no need to, as the operator gives it hints and members with data dial it.
     pub fn addresses_to_dial(&self, id: MemberId) -> Vec<Address> {
-        let may_ask_dns = !self.is_managed || self.memberships.iter().any(Option::is_some);
         let mut addresses = self.addresses(id);
-        addresses.retain(|address| may_ask_dns || address.host.parse::<IpAddr>().is_ok());
+        addresses.retain(|address| self.may_ask_dns || address.host.parse::<IpAddr>().is_ok());
         addresses
     }
 }
@@ -159,5 +163,9 @@ mod tests {
         let identity = Identity { ensemble: 1, predecessor: None };
         directory.update([None, Some(&Arc::new(Membership::unfounded(identity, [].into())))]);
         assert_eq!(directory.addresses_to_dial(2).len(), 1);
+
+        let mut founder = Directory::new(&config);
+        founder.expect_founding();
+        assert_eq!(founder.addresses_to_dial(2).len(), 1);
     }
 }

@@ -117,6 +117,10 @@ impl Peers {
         }
     }
 
+    pub fn expect_founding(&mut self) {
+        self.directory.lock().expect_founding();
+    }
+
     /// Has every member, the leader among them, link with one that is about to be added.
     pub fn introduce(&mut self, id: MemberId, address: Address) {
         let frame = Frame::Introduce { id, address: address.to_string() };

@@ -132,7 +132,10 @@ impl Driver<'_> {
     fn obey(&mut self, command: Command) -> bool {
         let now = self.shared.service.now();
         match command {
-            Command::Found(founders, answer) => drop(answer.send(self.zab.found(founders))),
+            Command::Found(founders, answer) => {
+                self.peers.expect_founding();
+                drop(answer.send(self.zab.found(founders)));
+            }
             Command::HandOver(to, answer) => drop(answer.send(self.zab.hand_over(to))),
             Command::Reconfigure(change, answer) => {
                 self.changes_asked += 1;
