@@ -49,6 +49,16 @@ pub struct LinkQuality {
     pub bytes_per_second: Option<u64>,
 }
 
+impl LinkQuality {
+    /// A link like this that carries more than a storm's clients write. It has no limit on its
+    /// rate, and is short enough for the one window that is sent in each round trip.
+    pub(super) fn made_ample(self, window_bytes: usize) -> Self {
+        const AMPLE_BYTES_PER_SECOND: u64 = 8000;
+        let round_trip = Duration::from_millis(1000 * window_bytes as u64 / AMPLE_BYTES_PER_SECOND);
+        Self { one_way: self.one_way.min(round_trip / 2), bytes_per_second: None }
+    }
+}
+
 /// Roughly the bytes that a message takes on a link.
 fn size_of_message(message: &Message) -> u64 {
     let carried = match message {
@@ -117,9 +127,9 @@ impl Network {
         }
     }
 
-    pub fn lift_rate_limits(&mut self, now: Duration) {
+    pub fn make_all_ample(&mut self, window_bytes: usize, now: Duration) {
         for ((from, to), Route { quality, .. }) in self.routes.clone() {
-            self.set_quality(from, to, LinkQuality { bytes_per_second: None, ..quality }, now);
+            self.set_quality(from, to, quality.made_ample(window_bytes), now);
         }
     }
 

@@ -183,8 +183,8 @@ impl Storm {
         self.sim.set_blocked(&self.spared, &self.spared, false);
         self.sim.set_links(&self.spared, &self.spared, LinkQuality::default());
         // A leader outside the quorum stays leader over links that carry less than the clients
-        // write, and then no time is long enough for a write. Its links may stay long.
-        self.sim.world.network.lift_rate_limits(self.sim.now());
+        // write, and then no time is long enough for a write.
+        self.sim.world.network.make_all_ample(self.sim.world.plan.window_bytes, self.sim.now());
         self.sim.repair(self.spared.clone());
 
         // A session needs over six round trips, and the leader may still be a second away.
@@ -289,11 +289,13 @@ impl Storm {
             Trouble::OneWay => self.cut(victim, false),
             Trouble::ResetLink => self.reset_a_link(victim),
             Trouble::SlowLinks => {
-                let rate = pick(&mut self.rng, [None, None, Some(2000), Some(20_000)]);
-                let quality = LinkQuality {
+                let mut quality = LinkQuality {
                     one_way: Duration::from_millis(pick(&mut self.rng, [0, 40, 200, 500])),
-                    bytes_per_second: rate.filter(|_| is_raging),
+                    bytes_per_second: pick(&mut self.rng, [None, None, Some(2000), Some(20_000)]),
                 };
+                if !is_raging {
+                    quality = quality.made_ample(self.sim.world.plan.window_bytes);
+                }
                 let is_total = self.rng.bool();
                 let mut others = self.all.clone();
                 others.retain(|_| is_total || self.rng.bool());
