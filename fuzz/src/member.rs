@@ -27,6 +27,7 @@ pub const STORE_OPTIONS: Options = Options {
     snapshots_kept: 1,
     segment_bytes: 2048,
     runway_bytes: 512,
+    page_bytes: 1024,
     snapshot_block_bytes: 512,
     snapshot_sync_bytes: 4096,
 };

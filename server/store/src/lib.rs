@@ -1,8 +1,8 @@
 //! A member's durable state: a log, snapshots, and one small state file.
 //!
 //! The crate is synchronous and knows nothing of replication or znodes. One thread owns the
-//! [`Store`]; the slow jobs ([`SnapshotWriter`], [`IncomingSnapshot`], [`Garbage`]) are `Send` and
-//! need no access to it. All I/O goes through [`Fs`], so that tests can cut the power.
+//! [`Store`]; the slow jobs ([`Flush`], [`SnapshotWriter`], [`IncomingSnapshot`], [`Garbage`]) are
+//! `Send` and need no access to it. All I/O goes through [`Fs`], so that tests can cut the power.
 //!
 //! ```
 //! use consort_store::{Error, MemDisk, Options, Store};
@@ -38,7 +38,7 @@ mod store;
 pub use dir::{Garbage, is_store_file};
 pub use error::{Error, ErrorKind, Result};
 pub use fs::{Access, DirEntry, DirLock, File, Fs, MemDisk, RealFs};
-pub use log::{MAX_RECORD_BYTES, Record};
+pub use log::{Flush, Flushed, MAX_FLUSHES_UNDER_WAY, MAX_RECORD_BYTES, Record};
 pub use recovery::Recovery;
 pub use snapshot::{
     Chunk, FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotReader, SnapshotWriter,

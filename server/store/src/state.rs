@@ -14,7 +14,7 @@ pub enum DirectoryFormat {
     /// A new directory has this format.
     #[default]
     V1 = 1,
-    /// The files are laid out as before, but may hold history of ensemble version 2.
+    /// The files may hold history of ensemble version 2, and the log flushes that overlapped.
     V2 = 2,
 }
 

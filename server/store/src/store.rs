@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::dir::{Dir, Garbage, Name};
-use crate::log::{Log, Record};
+use crate::log::{Flush, Flushed, Log, Record};
 use crate::snapshot::{
     Chunk, FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotReader, SnapshotWriter,
     StagedSnapshot,
@@ -24,6 +24,8 @@ pub struct Options {
     pub segment_bytes: u64,
     /// How many zeros are written ahead of small flushes, which then sync no metadata.
     pub runway_bytes: usize,
+    /// The unit in which the kernel caches and writes files; a multiple of 512.
+    pub page_bytes: usize,
     /// A snapshot is checksummed in blocks of this size.
     pub snapshot_block_bytes: usize,
     /// A snapshot is synced in steps of this size, so that a flush never waits behind more.
@@ -36,6 +38,7 @@ impl Default for Options {
             snapshots_kept: 3,
             segment_bytes: 16 << 20,
             runway_bytes: 256 << 10,
+            page_bytes: 4 << 10,
             snapshot_block_bytes: 256 << 10,
             snapshot_sync_bytes: 2 << 20,
         }
@@ -108,6 +111,26 @@ impl Store {
     /// Makes every appended record durable, with one write and one `fdatasync`.
     pub fn flush(&mut self) -> Result<()> {
         self.change(|store| store.log.flush())
+    }
+
+    /// Whether [`begin_flush`](Self::begin_flush) is allowed: the directory's format has flushes
+    /// that overlap, and fewer than [`MAX_FLUSHES_UNDER_WAY`](crate::MAX_FLUSHES_UNDER_WAY) are.
+    pub fn may_begin_flush(&self) -> bool {
+        self.format >= DirectoryFormat::V2 && self.log.may_begin_flush()
+    }
+
+    /// Writes the records that wait, of which there must be one, and leaves the sync to the caller.
+    pub fn begin_flush(&mut self) -> Result<Flush> {
+        self.change(|store| match store.format {
+            DirectoryFormat::V1 => Err(Error::Misuse("flushes of format 1 cannot overlap".into())),
+            DirectoryFormat::V2 => store.log.begin_flush(),
+        })
+    }
+
+    /// Takes outcomes in any order. A flush is [durable](Self::durable) once it and all before it
+    /// have been finished.
+    pub fn finish_flush(&mut self, flushed: Flushed) -> Result<()> {
+        self.change(|store| store.log.finish_flush(flushed))
     }
 
     /// Atomically and durably drops the records after `after`, and flushes the rest.

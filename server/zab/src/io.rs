@@ -142,6 +142,8 @@ pub enum DiskReply {
     /// This many more operations, of any kind, are done and would outlive a power cut. It follows
     /// any other replies to them.
     Done(usize),
+    /// The disk overlaps its flushes, and would begin another now.
+    HasRoom,
     /// `None` if the log no longer reaches back to `after`, or a snapshot would be smaller.
     Entries { peer: MemberId, after: Zxid, entries: Option<Vec<Arc<Entry>>> },
     /// `None` if the snapshot is gone, or is yet to be written.

@@ -28,6 +28,8 @@ pub(crate) struct Local {
     pub promise: Promise,
     /// The log is on disk up to here.
     pub durable: Zxid,
+    /// The disk has said, since the last append, that it would begin another flush at once.
+    pub disk_has_room: bool,
     /// The log is known to be committed up to here.
     pub commit: Zxid,
     pub applied: Checkpoint,
@@ -66,6 +68,7 @@ impl Local {
             effects: Vec::new(),
             peers: Peers::default(),
             durable: log.last(),
+            disk_has_room: false,
             log,
             promise,
             commit: applied,
@@ -175,6 +178,7 @@ impl Local {
 
     pub fn append(&mut self, entry: Arc<Entry>) {
         self.ask_disk(DiskOp::Append(entry.clone()));
+        self.disk_has_room = false;
         self.flush_reports.appended(&entry, self.promise.accepted_epoch);
         self.log.append(entry);
     }

@@ -286,6 +286,7 @@ impl Zab {
         let local = &mut self.local;
         match (reply, &mut self.mode) {
             (DiskReply::Done(count), _) => local.disk_done(count),
+            (DiskReply::HasRoom, _) => local.disk_has_room = true,
             (DiskReply::Installed { zxid, membership }, mode) => {
                 local.installing = false;
                 local.installed(zxid, membership);

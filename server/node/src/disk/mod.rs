@@ -3,18 +3,21 @@
 //! It has no thread of its own: whoever calls it waits for the disk.
 
 mod feed;
+mod pace;
 mod policy;
 mod prepared;
 
 use std::collections::VecDeque;
 
 use consort_store::{
-    Error, ErrorKind, FinishedSnapshot, Garbage, IncomingSnapshot, SnapshotWriter, Store, Usage,
+    Error, ErrorKind, FinishedSnapshot, Flush, Flushed, Garbage, IncomingSnapshot, SnapshotWriter,
+    Store, Usage,
 };
 use consort_zab::{Body, DiskOp, DiskReply, Membership, SnapshotChunk, Zxid};
 
 use self::feed::Feed;
 pub use self::feed::TreeSize;
+pub(crate) use self::pace::Pace;
 use self::policy::Growth;
 pub use self::policy::SnapshotPolicy;
 pub(crate) use self::prepared::MARKER;
@@ -39,6 +42,8 @@ pub struct Disk {
     /// An image whose last entries were committed by other members' disks, and have yet to reach
     /// this one. The log must be able to go on from a snapshot.
     awaiting_log: Option<Image>,
+    /// For each flush that is under way, its last zxid and how many operations it completes.
+    unreported: VecDeque<(u64, usize)>,
     scratch: Vec<u8>,
 }
 
@@ -73,6 +78,7 @@ impl Disk {
             pinnable: VecDeque::new(),
             feed: Feed::default(),
             awaiting_log: None,
+            unreported: VecDeque::new(),
             scratch: Vec::new(),
         }
     }
@@ -93,7 +99,34 @@ impl Disk {
         }
         self.store.flush()?;
         assert_eq!(self.store.durable(), self.store.last(), "what is acknowledged is on disk");
-        done.replies.push(DiskReply::Done(count));
+        let earlier: usize = self.unreported.drain(..).map(|(_, count)| count).sum();
+        done.replies.push(DiskReply::Done(earlier + count));
+        Ok(done)
+    }
+
+    /// Whether `ops` may go to [`Self::begin_flush`] instead of [`Self::execute`].
+    pub fn may_overlap(&self, ops: &[DiskOp]) -> bool {
+        let only_appends = ops.iter().all(|op| matches!(op, DiskOp::Append(_)));
+        only_appends && !ops.is_empty() && self.store.may_begin_flush()
+    }
+
+    /// Writes `ops`, and does not wait for the disk. Run the flush on any thread.
+    pub fn begin_flush(&mut self, ops: Vec<DiskOp>) -> Result<Flush, Fatal> {
+        assert!(self.may_overlap(&ops), "these operations must wait for the disk");
+        let count = ops.len();
+        ops.into_iter().try_for_each(|op| self.carry_out(op, &mut Done::default()))?;
+        self.unreported.push_back((self.store.last(), count));
+        Ok(self.store.begin_flush()?)
+    }
+
+    /// Takes outcomes in any order. After an error nothing may be acknowledged.
+    pub fn finish_flush(&mut self, flushed: Flushed) -> Result<Done, Fatal> {
+        self.store.finish_flush(flushed)?;
+        let (mut done, durable, mut count) = (Done::default(), self.store.durable(), 0);
+        while let Some((_, ops)) = self.unreported.pop_front_if(|(last, _)| *last <= durable) {
+            count += ops;
+        }
+        done.replies.extend((count > 0).then_some(DiskReply::Done(count)));
         Ok(done)
     }
 

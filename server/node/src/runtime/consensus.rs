@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::net::SocketAddr;
-use std::sync::{Arc, mpsc as sync_mpsc};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -59,7 +59,7 @@ pub(crate) struct View {
 
 pub(super) struct Channels {
     pub commands: UnboundedReceiver<Command>,
-    pub disk_ops: sync_mpsc::Sender<Vec<DiskOp>>,
+    pub disk_ops: crossbeam_channel::Sender<Vec<DiskOp>>,
     pub disk_replies: UnboundedReceiver<Done>,
     pub work: UnboundedSender<Task>,
 }

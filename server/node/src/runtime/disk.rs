@@ -1,16 +1,17 @@
-//! The disk thread. Whatever arrives during one flush shares the next.
+//! The disk thread. Whatever arrives while it cannot begin a flush shares the next one.
 
 use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use consort_store::FinishedSnapshot;
-use consort_zab::DiskOp;
+use consort_store::{FinishedSnapshot, MAX_FLUSHES_UNDER_WAY};
+use consort_zab::{DiskOp, DiskReply};
+use crossbeam_channel::{Receiver, never, select_biased};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::disk::{Disk, Done, SnapshotPolicy};
+use super::flushers::{Flushers, Outcome};
+use crate::disk::{Disk, Done, Pace, SnapshotPolicy};
 use crate::replica::Replica;
 use crate::{Fatal, Shared};
 
@@ -22,41 +23,85 @@ const USAGE_PERIOD: Duration = Duration::from_secs(2);
 pub(super) fn run(
     shared: &Arc<Shared>,
     disk: Disk,
-    ops: &mpsc::Receiver<Vec<DiskOp>>,
+    ops: &Receiver<Vec<DiskOp>>,
     replies: &UnboundedSender<Done>,
 ) -> Result<(), Fatal> {
-    let mut worker = Worker { shared, disk, snapshot: None, deleting: None, measured: None };
+    let ((flushers, outcomes), no_ops) = (Flushers::new(), never());
+    let (pace, room_at, snapshot, deleting, measured) = Default::default();
+    let mut worker =
+        Worker { shared, disk, replies, flushers, pace, room_at, snapshot, deleting, measured };
     loop {
         worker.tend_snapshots()?;
         worker.measure_usage();
-        let mut batch = match ops.recv_timeout(IDLE_CHECK) {
-            Ok(batch) => batch,
-            Err(RecvTimeoutError::Timeout) => continue,
-            Err(RecvTimeoutError::Disconnected) => return Ok(()),
-        };
-        batch.extend(ops.try_iter().flatten());
-        worker.disk.prepare_for(&batch, || shared.service.inspect(Replica::tree_size));
-        let (began, appends) = (Instant::now(), batch.iter().any(is_append));
-        replies.send(worker.disk.execute(batch)?).ok();
-        if appends {
-            shared.gauges.lock().flushes.record(began.elapsed(), 1);
+        let has_room = worker.flushers.under_way() < MAX_FLUSHES_UNDER_WAY;
+        let wait = if has_room { worker.announce_room() } else { IDLE_CHECK };
+        select_biased! {
+            recv(outcomes) -> outcome => worker.finish_flush(outcome.expect("a sender is held"))?,
+            recv(if has_room { ops } else { &no_ops }) -> batch => {
+                let Ok(mut batch) = batch else { return Ok(()) };
+                batch.extend(ops.try_iter().flatten());
+                worker.carry_out(batch)?;
+            }
+            default(wait) => {}
         }
     }
-}
-
-fn is_append(op: &DiskOp) -> bool {
-    matches!(op, DiskOp::Append(_))
 }
 
 struct Worker<'a> {
     shared: &'a Arc<Shared>,
     disk: Disk,
+    replies: &'a UnboundedSender<Done>,
+    flushers: Flushers,
+    pace: Pace,
+    /// When the consensus layer is to hear that another flush may begin.
+    room_at: Option<Instant>,
     snapshot: Option<(Instant, JoinHandle<Result<FinishedSnapshot, Fatal>>)>,
     deleting: Option<JoinHandle<Result<(), Fatal>>>,
     measured: Option<Instant>,
 }
 
 impl Worker<'_> {
+    fn carry_out(&mut self, batch: Vec<DiskOp>) -> Result<(), Fatal> {
+        let began = Instant::now();
+        self.room_at = None;
+        if let Some(spacing) = self.pace.spacing().filter(|_| self.disk.may_overlap(&batch)) {
+            self.flushers.run(self.disk.begin_flush(batch)?)?;
+            self.room_at = Some(began + spacing);
+            return Ok(());
+        }
+        self.disk.prepare_for(&batch, || self.shared.service.inspect(Replica::tree_size));
+        let appends = batch.iter().any(|op| matches!(op, DiskOp::Append(_)));
+        self.replies.send(self.disk.execute(batch)?).ok();
+        if appends {
+            self.record_flush(began.elapsed());
+        }
+        Ok(())
+    }
+
+    fn finish_flush(&mut self, (flushed, took): Outcome) -> Result<(), Fatal> {
+        self.flushers.count_outcome();
+        self.replies.send(self.disk.finish_flush(flushed)?).ok();
+        self.record_flush(took);
+        Ok(())
+    }
+
+    fn record_flush(&mut self, took: Duration) {
+        self.pace.record(took);
+        self.shared.gauges.lock().flushes.record(took, 1);
+    }
+
+    /// Tells the consensus layer if it is time for another flush. Gives how long to wait otherwise.
+    fn announce_room(&mut self) -> Duration {
+        let Some(room_at) = self.room_at else { return IDLE_CHECK };
+        let wait = room_at.saturating_duration_since(Instant::now());
+        if !wait.is_zero() {
+            return wait.min(IDLE_CHECK);
+        }
+        self.room_at = None;
+        self.replies.send(Done { replies: vec![DiskReply::HasRoom], ..Done::default() }).ok();
+        IDLE_CHECK
+    }
+
     /// One job runs at a time: a snapshot, then the deletion of what it made needless.
     fn tend_snapshots(&mut self) -> Result<(), Fatal> {
         if let Some(job) = self.deleting.take_if(|job| job.is_finished()) {

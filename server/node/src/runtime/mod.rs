@@ -4,6 +4,7 @@ mod apply;
 mod client;
 pub(crate) mod consensus;
 mod disk;
+mod flushers;
 mod founding;
 mod ports;
 mod quotas;
@@ -89,7 +90,7 @@ impl Member {
         }
 
         let (commands, command_inbox) = unbounded_channel();
-        let (disk_ops, disk_inbox) = std::sync::mpsc::channel();
+        let (disk_ops, disk_inbox) = crossbeam_channel::unbounded();
         let (disk_answers, disk_replies) = unbounded_channel();
         let (work, work_inbox) = unbounded_channel();
         let channels = Channels { commands: command_inbox, disk_ops, disk_replies, work };

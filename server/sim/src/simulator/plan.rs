@@ -30,6 +30,8 @@ pub struct Plan {
     pub thread_ms: u64,
     /// The chance that a message or a flush takes far longer.
     pub spikes: f32,
+    /// Whether members overlap their flushes where they may.
+    pub overlaps_flushes: bool,
     pub batch_bytes: usize,
     pub window_bytes: usize,
     pub cache_bytes: usize,
@@ -53,6 +55,7 @@ impl Plan {
             disk_ms: 1,
             thread_ms: 0,
             spikes: 0.0,
+            overlaps_flushes: false,
             batch_bytes: 1000,
             window_bytes: 8000,
             cache_bytes: 2000,
@@ -62,6 +65,7 @@ impl Plan {
                 snapshots_kept: 1,
                 segment_bytes: 4096,
                 runway_bytes: 1024,
+                page_bytes: 1024,
                 snapshot_block_bytes: 1024,
                 snapshot_sync_bytes: 2048,
             },
@@ -80,6 +84,7 @@ impl Plan {
             disk_ms: pick(rng, [1, 5, 30]),
             thread_ms: pick(rng, [0, 1, 5]),
             spikes: pick(rng, [0.0, 0.002, 0.02]),
+            overlaps_flushes: rng.bool(),
             batch_bytes: pick(rng, [200, 1000, 1 << 20]),
             window_bytes: pick(rng, [500, 2000, 8000, 8 << 20]),
             cache_bytes: pick(rng, [0, 2000, 2 << 20]),

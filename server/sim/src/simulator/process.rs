@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use consort_config::Config;
 use consort_node::Fatal;
-use consort_node::disk::{Disk, SnapshotJob};
+use consort_node::disk::{Disk, Done, SnapshotJob};
 use consort_node::durable::Opened;
 use consort_node::replica::Replica;
 use consort_node::routing::{Routed, Router, Work};
 use consort_node::service::{self, Service};
 use consort_security::Users;
-use consort_store::{FinishedSnapshot, Garbage};
+use consort_store::{FinishedSnapshot, Flush, Flushed, Garbage};
 use consort_zab::{
-    Body, DiskOp, Effect, Event, Incarnation, Input, MemberId, Now, Settings, Version, Zab, Zxid,
+    Body, DiskOp, DiskReply, Effect, Event, Incarnation, Input, MemberId, Now, Settings, Version,
+    Zab, Zxid,
 };
 
 use super::World;
@@ -45,6 +46,10 @@ pub(super) struct Process {
     ops: Vec<DiskOp>,
     /// When the disk will have finished `ops`.
     ops_done: Duration,
+    /// What the disk has been given and has not yet reported done.
+    unreported: VecDeque<DiskOp>,
+    /// The flushes that overlap, and when each takes its next step.
+    flushes: Vec<(Duration, Overlapping)>,
     router: Router,
     snapshot: Option<Snapshot>,
     work: VecDeque<Work>,
@@ -52,6 +57,11 @@ pub(super) struct Process {
     /// The zxid of the last snapshot that the disk installed.
     installed: Zxid,
     service_tick: Duration,
+}
+
+enum Overlapping {
+    Written(Flush),
+    Synced(Flushed),
 }
 
 enum Snapshot {
@@ -110,6 +120,8 @@ impl Process {
             disk,
             ops: Vec::new(),
             ops_done: Duration::ZERO,
+            unreported: VecDeque::new(),
+            flushes: Vec::new(),
             router: Router::default(),
             snapshot: None,
             work: VecDeque::new(),
@@ -195,22 +207,59 @@ impl Process {
     }
 
     pub fn run_disk(&mut self, world: &mut World) -> Result<(), Fatal> {
-        let is_still_at_work = !self.flush_delay.is_zero() && world.agenda.now < self.ops_done;
-        if self.ops.is_empty() || is_still_at_work {
+        self.advance_flushes(world)?;
+        let is_slow = !self.flush_delay.is_zero();
+        if self.ops.is_empty() || is_slow && world.agenda.now < self.ops_done {
             return Ok(());
         }
         let (id, ops) = (self.settings.id, std::mem::take(&mut self.ops));
         world.audit.disk_begins(self.disk_id(), &ops);
-        self.disk.prepare_for(&ops, || self.service.inspect(Replica::tree_size));
-        let done = self.disk.execute(ops.clone())?;
-        world.audit.disk_done(self.disk_id(), &ops, &done.replies);
+        self.unreported.extend(ops.iter().cloned());
+        let done = if world.plan.overlaps_flushes && !is_slow && self.disk.may_overlap(&ops) {
+            // Long enough for several more to begin meanwhile.
+            let due = world.agenda.flush_end() + (world.agenda.flush_end() - world.agenda.now) * 3;
+            self.flushes.push((due, Overlapping::Written(self.disk.begin_flush(ops)?)));
+            world.agenda.at(due, Job::Disk(id));
+            Done { replies: vec![DiskReply::HasRoom], ..Done::default() }
+        } else {
+            self.disk.prepare_for(&ops, || self.service.inspect(Replica::tree_size));
+            self.disk.execute(ops)?
+        };
+        self.report(done, world);
+        Ok(())
+    }
+
+    /// A flush is synced in one step and finished in another, so both happen in any order.
+    fn advance_flushes(&mut self, world: &mut World) -> Result<(), Fatal> {
+        let now = world.agenda.now;
+        for (_, flush) in Vec::from_iter(self.flushes.extract_if(.., |(due, _)| *due <= now)) {
+            match flush {
+                Overlapping::Written(flush) => {
+                    let due = world.agenda.within(world.plan.thread_ms);
+                    self.flushes.push((due, Overlapping::Synced(flush.run())));
+                    world.agenda.at(due, Job::Disk(self.settings.id));
+                }
+                Overlapping::Synced(flushed) => {
+                    let done = self.disk.finish_flush(flushed)?;
+                    self.report(done, world);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, done: Done, world: &mut World) {
+        let id = self.settings.id;
+        if let Some(&DiskReply::Done(count)) = done.replies.last() {
+            let ops = Vec::from_iter(self.unreported.drain(..count));
+            world.audit.disk_done(self.disk_id(), &ops, &done.replies);
+        }
         self.installed = done.installed.last().map_or(self.installed, |replica| replica.zxid);
         self.router.take_from_disk(done, &mut self.inputs);
         world.agenda.wake(Job::Consensus(id));
         if self.snapshot.is_none() && self.disk.is_snapshot_due(world.plan.snapshots) {
             world.agenda.wake(Job::Snapshot(id));
         }
-        Ok(())
     }
 
     /// Takes one step, so that anything can happen between it and the next.

@@ -148,7 +148,7 @@ impl Disk {
     fn count_sync(&mut self) -> io::Result<()> {
         let fails = self.syncs_until_failure == Some(0);
         self.syncs_until_failure = self.syncs_until_failure.and_then(|left| left.checked_sub(1));
-        if fails { Err(io::Error::other("simulated I/O error")) } else { Ok(()) }
+        if fails { Err(io_error()) } else { Ok(()) }
     }
 
     fn change_dir(&mut self, change: DirChange) -> io::Result<()> {
@@ -193,6 +193,7 @@ struct Inode {
     cached: Vec<u8>,
     durable: Vec<u8>,
     dirty_sectors: BTreeSet<usize>,
+    failed_syncs: u64,
 }
 
 impl Inode {
@@ -228,6 +229,10 @@ impl Inode {
 /// The chance that each unsynced change survives. The extremes find their own bugs.
 fn luck(rng: &mut Rng) -> f32 {
     [0.0, 0.5, 0.9, 1.0][rng.usize(..4)]
+}
+
+fn io_error() -> io::Error {
+    io::Error::other("simulated I/O error")
 }
 
 fn crashed() -> io::Error {
@@ -273,7 +278,9 @@ impl Fs for Mount {
             let link = Some((path.to_owned(), Arc::default()));
             disk.change_dir(DirChange { unlink: None, link })?;
         }
-        Ok(Box::new(MemFile { mount: self.clone(), inode: disk.inode(path)? }))
+        let inode = disk.inode(path)?;
+        let failed_syncs_before = inode.lock().failed_syncs;
+        Ok(Box::new(MemFile { mount: self.clone(), inode, failed_syncs_before }))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -319,6 +326,8 @@ impl Drop for MemLock {
 struct MemFile {
     mount: Mount,
     inode: Arc<Mutex<Inode>>,
+    /// As on Linux, it hears only of the failures that came after it was opened.
+    failed_syncs_before: u64,
 }
 
 impl File for MemFile {
@@ -354,7 +363,13 @@ impl File for MemFile {
         let mut disk = self.mount.disk()?;
         disk.count_operation()?;
         let mut inode = self.inode.lock();
-        disk.count_sync().inspect_err(|_| inode.write_back_some(&mut disk.rng))?;
+        if disk.count_sync().is_err() {
+            inode.write_back_some(&mut disk.rng);
+            inode.failed_syncs += 1;
+        }
+        if inode.failed_syncs > self.failed_syncs_before {
+            return Err(io_error());
+        }
         let size = inode.cached.len();
         inode.write_back(size, || true);
         Ok(())

@@ -1,10 +1,13 @@
 //! A batch: the records of one flush, laid over whole sectors.
 //!
 //! ```text
-//! sector:  crc u32  first sector of the batch u32  length of the batch u32  payload [500]
-//! batch:   zxid of the record before u64  record...
+//! sector:  crc u32  first sector of the batch u24  unsynced batches u8  length of the batch u32  payload [500]
+//! batch:   zxid of the record before u64  record...  zeros
 //! record:  zxid u64  length u32  body [length]
 //! ```
+//!
+//! `unsynced batches` is how many earlier ones were not yet known to be synced when this one was
+//! written. It is 0, and there are no zeros, unless flushes overlap.
 //!
 //! A disk writes a sector whole or not at all, and no segment writes one twice with different
 //! records. So a power cut leaves each sector valid or blank, and anything else is damage. In a
@@ -55,14 +58,22 @@ impl Pending {
         Batch::parse(Bytes::copy_from_slice(&self.0))
     }
 
+    /// Adds zeros, so that a batch from sector `first` ends at a multiple of `sectors`.
+    pub fn pad(&mut self, first: u32, sectors: usize) {
+        let end = first as usize + self.0.len().div_ceil(PAYLOAD);
+        self.0.resize((end.next_multiple_of(sectors) - first as usize) * PAYLOAD, 0);
+    }
+
     /// Adds to `out` the sectors that hold these records, from sector `first` of a segment.
-    pub fn frame(&self, segment: u64, first: u32, out: &mut Vec<u8>) {
+    pub fn frame(&self, segment: u64, first: u32, unsynced_batches: u8, out: &mut Vec<u8>) {
         assert!(!self.0.is_empty(), "a flush has records to write");
+        assert!(first < 1 << 24, "a segment is full long before 8 GiB");
         let length = u32::try_from(self.0.len()).expect("a batch is flushed well before 4 GiB");
         for (payload, index) in self.0.chunks(PAYLOAD).zip(first..) {
             let start = out.len();
             out.put_u32_le(0);
-            out.put_u32_le(first);
+            out.put_uint_le(first.into(), 3);
+            out.put_u8(unsynced_batches);
             out.put_u32_le(length);
             out.put_slice(payload);
             out.put_bytes(0, PAYLOAD - payload.len());
@@ -73,7 +84,7 @@ impl Pending {
 }
 
 pub(super) enum Sector<'a> {
-    Valid { batch_start: u32, batch_bytes: usize, payload: &'a [u8] },
+    Valid { batch_start: u32, unsynced_batches: u8, batch_bytes: usize, payload: &'a [u8] },
     Blank,
     Damaged,
 }
@@ -88,8 +99,9 @@ impl<'a> Sector<'a> {
         if !is_of(segment) {
             return if former.is_some_and(is_of) { Self::Blank } else { Self::Damaged };
         }
-        let (batch_start, batch_bytes) = (bytes.get_u32_le(), bytes.get_u32_le() as usize);
-        Self::Valid { batch_start, batch_bytes, payload: bytes }
+        let (batch_start, unsynced_batches) = (bytes.get_uint_le(3) as u32, bytes.get_u8());
+        let batch_bytes = bytes.get_u32_le() as usize;
+        Self::Valid { batch_start, unsynced_batches, batch_bytes, payload: bytes }
     }
 }
 
@@ -104,7 +116,7 @@ impl Batch {
     pub fn parse(mut bytes: Bytes) -> Option<Self> {
         let previous = bytes.try_get_u64_le().ok()?;
         let (mut records, mut last) = (Vec::new(), previous);
-        while !bytes.is_empty() {
+        while bytes.iter().any(|&byte| byte != 0) {
             let zxid = bytes.try_get_u64_le().ok().filter(|&zxid| zxid > last)?;
             last = zxid;
             let length = bytes.try_get_u32_le().ok()? as usize;

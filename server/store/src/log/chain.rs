@@ -1,11 +1,12 @@
 //! The log as it is found on disk, before anything is changed.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::PathBuf;
 
 use super::seal::Seal;
 use super::segment::{FIRST_SECTOR, Header, Reader, Segment, offset_of};
-use super::{Log, Record};
+use super::{Log, MAX_FLUSHES_UNDER_WAY, Record};
 use crate::dir::{Dir, Name};
 use crate::{Access, Error, Options, Result};
 
@@ -28,8 +29,8 @@ pub(crate) struct Chain {
 #[derive(Default)]
 pub(crate) struct Tail {
     last: u64,
-    /// The sectors of the last whole batch in the newest segment.
-    last_batch: Option<Range<u32>>,
+    /// The sectors of the last whole batches in the newest segment: all that may not be synced.
+    last_batches: VecDeque<Range<u32>>,
     replayed_bytes: u64,
     /// The segment in which it passed over damage that the snapshot makes up for.
     damaged: Option<u64>,
@@ -119,7 +120,8 @@ impl Chain {
         for (index, segment) in self.segments.iter().enumerate().skip(first) {
             let limit = self.segments.get(index + 1).map(|next| next.base);
             let mut reader = Reader::open(&self.dir, segment.number)?;
-            (tail.last, tail.last_batch) = (segment.base, None);
+            tail.last = segment.base;
+            tail.last_batches.clear();
             while Some(tail.last) != limit {
                 let start = reader.position();
                 let batch = match reader.next_batch() {
@@ -149,7 +151,11 @@ impl Chain {
                         return Err(reader.damaged("a gap after the snapshot", start).into());
                     }
                 }
-                tail.last_batch = Some(start..reader.position());
+                // A flush that waits may follow as many as there can be under way.
+                if tail.last_batches.len() > MAX_FLUSHES_UNDER_WAY {
+                    tail.last_batches.pop_front();
+                }
+                tail.last_batches.push_back(start..reader.position());
                 if tail.last > after {
                     tail.replayed_bytes += offset_of(reader.position() - start);
                 }
@@ -159,7 +165,7 @@ impl Chain {
                 None => {
                     tail.last >= after
                         && !self.is_sealed(segment, reader.position() + 1)
-                        && !reader.has_later_batch()?
+                        && !reader.is_vouched_for_by_later_batch()?
                 }
             };
             if !whole {
@@ -173,12 +179,11 @@ impl Chain {
     /// a torn write left in the old one.
     pub fn resume(mut self, tail: Tail, options: &Options) -> Result<Log> {
         self.dir.sync()?;
-        if let (Some(&newest), Some(sectors)) = (self.segments.last(), tail.last_batch) {
-            if !self.is_sealed(&newest, sectors.end) {
-                self.rewrite(&newest, sectors.clone())?;
-            }
+        if let (Some(&newest), Some(last)) = (self.segments.last(), tail.last_batches.back()) {
+            let unsealed = tail.last_batches.iter().filter(|it| !self.is_sealed(&newest, it.end));
+            self.rewrite(&newest, unsealed.cloned().collect())?;
             self.segments.pop();
-            self.segments.push(Segment { end: sectors.end, ..newest });
+            self.segments.push(Segment { end: last.end, ..newest });
         }
         let seal_access = if self.seal.is_some() { Access::Write } else { Access::Create };
         let seal = self.dir.open_for(Name::Seal, seal_access)?;
@@ -201,12 +206,17 @@ impl Chain {
     }
 
     /// After a failed sync the cache holds bytes that no later sync will write, so syncing is not
-    /// enough. Only the last batch can be in that state.
-    fn rewrite(&self, segment: &Segment, sectors: Range<u32>) -> Result<()> {
+    /// enough.
+    fn rewrite(&self, segment: &Segment, batches: Vec<Range<u32>>) -> Result<()> {
+        if batches.is_empty() {
+            return Ok(());
+        }
         let file = self.dir.open_for(Name::Segment(segment.number), Access::Write)?;
-        let mut bytes = vec![0; offset_of(sectors.end - sectors.start) as usize];
-        file.read_at(&mut bytes, offset_of(sectors.start))?;
-        file.write_at(&bytes, offset_of(sectors.start))?;
+        for sectors in batches {
+            let mut bytes = vec![0; offset_of(sectors.end - sectors.start) as usize];
+            file.read_at(&mut bytes, offset_of(sectors.start))?;
+            file.write_at(&bytes, offset_of(sectors.start))?;
+        }
         file.sync()
     }
 }

@@ -6,17 +6,20 @@
 
 mod batch;
 mod chain;
+mod flush;
 mod seal;
 mod segment;
 mod spares;
 
 pub use batch::{MAX_RECORD_BYTES, Record};
 pub(crate) use chain::{Chain, Tail};
+pub use flush::{Flush, Flushed, MAX_FLUSHES_UNDER_WAY};
 
 use crate::dir::{Dir, Garbage, Name, OpenFile};
 use crate::fs::SECTOR;
 use crate::{Access, Error, Options, Result};
 use batch::{Batch, Pending};
+use flush::{LogEnd, UnderWay};
 use seal::Seal;
 use segment::{FIRST_SECTOR, Header, Reader, Segment, offset_of};
 use spares::Spares;
@@ -25,8 +28,6 @@ use spares::Spares;
 const MAX_PENDING_BYTES: usize = 4 << 20;
 /// For larger flushes, writing the blocks twice costs more than syncing the file's size.
 const MAX_RUNWAY_FLUSH_BYTES: usize = 16 << 10;
-/// To write part of a page that is not cached, the kernel must first read it.
-const PAGE: u64 = 4 << 10;
 
 pub(crate) struct Log {
     dir: Dir,
@@ -43,7 +44,10 @@ pub(crate) struct Log {
     seal: OpenFile,
     pending: Pending,
     sectors: Vec<u8>,
+    under_way: UnderWay,
     last: u64,
+    /// The last record that is in the file rather than in `pending`.
+    in_file: u64,
     durable: u64,
     written: u64,
 }
@@ -79,7 +83,9 @@ impl Log {
             seal,
             pending: Pending::default(),
             sectors: Vec::new(),
+            under_way: UnderWay::default(),
             last,
+            in_file: last,
             durable: last,
             written,
         };
@@ -164,47 +170,102 @@ impl Log {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        let is_durable = self.durable == self.last;
-        assert_eq!(is_durable, self.pending.bytes() == 0, "exactly the unsynced records wait");
-        if is_durable {
+        if self.has_pending() {
+            self.move_on_if_full()?;
+            self.write_pending()?;
+        }
+        self.sync()
+    }
+
+    pub fn may_begin_flush(&self) -> bool {
+        self.under_way.len() < MAX_FLUSHES_UNDER_WAY
+    }
+
+    pub fn begin_flush(&mut self) -> Result<Flush> {
+        if !self.has_pending() || !self.may_begin_flush() {
+            return Err(Error::Misuse("no flush can begin now".into()));
+        }
+        self.move_on_if_full()?;
+        let file = self.dir.open_for(Name::Segment(self.active.number), Access::Write)?;
+        // The kernel writes a page once at a time, so flushes that shared one could not overlap.
+        self.pending.pad(self.active.end, self.options.page_bytes / SECTOR);
+        self.write_pending()?;
+        Ok(self.under_way.begin(LogEnd { zxid: self.last, sector: self.active.end }, file))
+    }
+
+    pub fn finish_flush(&mut self, flushed: Flushed) -> Result<()> {
+        flushed.outcome?;
+        self.under_way.finish(flushed.number).map_or(Ok(()), |end| self.become_durable(end))
+    }
+
+    fn has_pending(&self) -> bool {
+        let has_pending = self.in_file != self.last;
+        assert_eq!(has_pending, self.pending.bytes() > 0, "exactly the unwritten records wait");
+        has_pending
+    }
+
+    /// Starts a new segment for the pending records, if the active one is full.
+    fn move_on_if_full(&mut self) -> Result<()> {
+        if self.active.end == FIRST_SECTOR
+            || offset_of(self.active.end) < self.options.segment_bytes
+        {
             return Ok(());
         }
-        if self.active.end > FIRST_SECTOR
-            && offset_of(self.active.end) >= self.options.segment_bytes
-        {
-            // The segment just filled stays cached, for followers that lag.
-            if let Some(older) = self.closed.last() {
-                self.dir.open(Name::Segment(older.number))?.uncache();
-            }
-            let spare = self.spares.take();
-            self.replace_segments(self.closed.len() + 1, self.durable, spare)?;
-            self.assert_shape();
+        self.sync()?;
+        // The segment just filled stays cached, for followers that lag.
+        if let Some(older) = self.closed.last() {
+            self.dir.open(Name::Segment(older.number))?.uncache();
         }
-        let offset = offset_of(self.active.end);
+        let spare = self.spares.take();
+        self.replace_segments(self.closed.len() + 1, self.durable, spare)?;
+        self.assert_shape();
+        Ok(())
+    }
+
+    fn write_pending(&mut self) -> Result<()> {
+        let Segment { number, end, .. } = self.active;
+        let offset = offset_of(end);
         self.sectors.clear();
-        self.pending.frame(self.active.number, self.active.end, &mut self.sectors);
+        self.pending.frame(number, end, self.under_way.len() as u8, &mut self.sectors);
         let bytes = self.sectors.len();
         // A later flush must not share a sector with this one, or a torn write could damage both.
         assert!(bytes.is_multiple_of(SECTOR), "a flush of {bytes} bytes ends within a sector");
         self.sectors.resize(bytes + self.blanks_after(offset, bytes), 0);
         self.file.write_at(&self.sectors, offset)?;
-        self.file.sync()?;
 
         self.file_bytes = self.file_bytes.max(offset + self.sectors.len() as u64);
         self.active.end += (bytes / SECTOR) as u32;
         self.written += bytes as u64;
-        self.durable = self.last;
+        self.in_file = self.last;
         self.pending.clear(2 * MAX_PENDING_BYTES);
         self.sectors.clear();
         self.sectors.shrink_to(2 * MAX_PENDING_BYTES);
-        seal_of(self.active).write(&self.seal)
+        Ok(())
+    }
+
+    /// Makes all that is in the file durable, including the flushes that are under way. This file
+    /// was opened before any of them, so it hears of their failures too.
+    fn sync(&mut self) -> Result<()> {
+        if self.durable == self.in_file {
+            return Ok(());
+        }
+        self.file.sync()?;
+        self.under_way.forget();
+        self.become_durable(LogEnd { zxid: self.in_file, sector: self.active.end })
+    }
+
+    fn become_durable(&mut self, end: LogEnd) -> Result<()> {
+        self.durable = end.zxid;
+        seal_of(Segment { end: end.sector, ..self.active }).write(&self.seal)
     }
 
     /// How many zeros to write behind a flush of `bytes` at `offset`, to make it or the next cheaper.
     fn blanks_after(&self, offset: u64, bytes: usize) -> usize {
         let end = offset + bytes as u64;
         if end <= self.file_bytes {
-            (end.next_multiple_of(PAGE).min(self.file_bytes) - end) as usize
+            // To write part of a page that is not cached, the kernel must first read it.
+            (end.next_multiple_of(self.options.page_bytes as u64).min(self.file_bytes) - end)
+                as usize
         } else if bytes <= MAX_RUNWAY_FLUSH_BYTES {
             self.options.runway_bytes.next_multiple_of(SECTOR)
         } else {
@@ -217,7 +278,7 @@ impl Log {
         self.flush()?;
         if after < self.last {
             self.start_segment(after)?;
-            (self.last, self.durable) = (after, after);
+            (self.last, self.in_file, self.durable) = (after, after, after);
         }
         self.assert_shape();
         Ok(())
@@ -228,7 +289,8 @@ impl Log {
         self.lineage = self.next_lineage();
         self.replace_segments(0, base, None)?;
         self.pending.clear(0);
-        (self.last, self.durable, self.damaged) = (base, base, None);
+        self.under_way.forget();
+        (self.last, self.in_file, self.durable, self.damaged) = (base, base, base, None);
         self.assert_shape();
         Ok(())
     }
@@ -279,7 +341,7 @@ impl Log {
             return Ok(None);
         }
         let mut found = Found { records: Vec::new(), last: after, bytes: 0, max_bytes };
-        let limits = self.segments().skip(1).map(|next| next.base).chain([self.durable]);
+        let limits = self.segments().skip(1).map(|next| next.base).chain([self.in_file]);
         for (segment, limit) in self.segments().zip(limits) {
             if !found.wants_up_to(limit) {
                 continue;

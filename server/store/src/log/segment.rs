@@ -142,7 +142,7 @@ impl Reader {
         loop {
             match self.sector(index)? {
                 Sector::Blank => return Ok(None),
-                Sector::Valid { batch_start, batch_bytes, payload } if batch_start == start => {
+                Sector::Valid { batch_start, batch_bytes, payload, .. } if batch_start == start => {
                     let missing = batch_bytes.saturating_sub(bytes.len());
                     if index == start {
                         // Memory follows the size of the file, not the length that is claimed.
@@ -184,14 +184,18 @@ impl Reader {
         self.next_batch()?.ok_or_else(|| self.missing_records())
     }
 
-    /// Whether a batch was begun after the one at the current position, which was then synced.
-    pub fn has_later_batch(&mut self) -> Result<bool> {
-        let position = self.position;
-        for index in position..self.sectors {
-            if let Sector::Valid { batch_start, .. } = self.sector(index)?
-                && batch_start > position
+    /// Whether a later batch shows that the one at the current position had been synced.
+    pub fn is_vouched_for_by_later_batch(&mut self) -> Result<bool> {
+        // Batches that are wholly blank go uncounted, which can only hide damage, never invent it.
+        let (mut newest, mut batches_before) = (self.position, 0);
+        for index in self.position..self.sectors {
+            if let Sector::Valid { batch_start, unsynced_batches, .. } = self.sector(index)?
+                && batch_start > newest
             {
-                return Ok(true);
+                (newest, batches_before) = (batch_start, batches_before + 1);
+                if batches_before > u32::from(unsynced_batches) {
+                    return Ok(true);
+                }
             }
         }
         Ok(false)

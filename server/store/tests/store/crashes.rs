@@ -1,9 +1,11 @@
 //! Random work, cut short by random faults, compared with a model after every restart.
 
-use consort_store::{ErrorKind, Garbage, MemDisk, Result, SnapshotWriter, Store};
+use consort_store::{
+    DirectoryFormat, ErrorKind, Flush, Flushed, Garbage, MemDisk, Result, SnapshotWriter, Store,
+};
 use fastrand::Rng;
 
-use crate::{History, Opened, append, checked_zxid, fill, open_with_log_in, zxid};
+use crate::{History, Opened, ROOMY, SMALL, append, checked_zxid, fill, open_with, zxid};
 
 /// What a restart may find.
 #[derive(Default)]
@@ -53,11 +55,14 @@ struct Process<'a> {
     rng: &'a mut Rng,
     writer: Option<SnapshotWriter>,
     garbage: Garbage,
+    overlaps: bool,
+    flushes: Vec<Flush>,
+    flushed: Vec<Flushed>,
 }
 
 impl Process<'_> {
     fn step(&mut self) -> Result<()> {
-        match self.rng.u8(..20) {
+        match self.rng.u8(..if self.overlaps { 80 } else { 20 }) {
             _ if self.model.state.is_none() => self.save_state()?,
             0 => self.save_state()?,
             1 => self.truncate()?,
@@ -69,7 +74,14 @@ impl Process<'_> {
                 self.store.flush()?;
                 assert_eq!(self.store.durable(), self.store.last());
             }
-            _ => self.append()?,
+            13..20 => self.append()?,
+            20..55 => self.begin_flush()?,
+            55..65 => self.flushed.extend(take_any(&mut self.flushes, self.rng).map(Flush::run)),
+            _ => {
+                if let Some(flushed) = take_any(&mut self.flushed, self.rng) {
+                    self.store.finish_flush(flushed)?;
+                }
+            }
         }
         assert_eq!(self.store.last(), self.model.history.last().copied().unwrap_or(0));
         self.model.durable = self.model.history.partition_point(|&z| z <= self.store.durable());
@@ -79,6 +91,9 @@ impl Process<'_> {
     fn save_state(&mut self) -> Result<()> {
         let state = vec![self.rng.u8(..); self.rng.usize(..1500)];
         self.model.next_state = Some(state.clone());
+        if self.overlaps {
+            self.store.raise_format(DirectoryFormat::V2, &state)?;
+        }
         self.store.save_state(&state)?;
         self.model.state = self.model.next_state.take();
         Ok(())
@@ -89,6 +104,14 @@ impl Process<'_> {
         let next = if self.rng.u8(..10) == 0 { self.model.new_epoch() } else { last + 1 };
         self.model.history.push(next);
         append(&mut self.store, [next])
+    }
+
+    fn begin_flush(&mut self) -> Result<()> {
+        self.append()?;
+        if self.store.may_begin_flush() {
+            self.flushes.push(self.store.begin_flush()?);
+        }
+        Ok(())
     }
 
     fn truncate(&mut self) -> Result<()> {
@@ -145,9 +168,14 @@ impl Process<'_> {
     }
 }
 
-fn run(seed: u64) {
+fn take_any<T>(items: &mut Vec<T>, rng: &mut Rng) -> Option<T> {
+    (!items.is_empty()).then(|| items.swap_remove(rng.usize(..items.len())))
+}
+
+fn run(seed: u64, overlaps: bool) {
     let (disk, mut rng, mut model) = (MemDisk::new(seed), Rng::with_seed(seed), Model::default());
     let log_dir = if rng.bool() { "/data" } else { "/log" };
+    let options = if overlaps && rng.bool() { ROOMY } else { SMALL };
     for _ in 0..20 {
         match rng.u8(..6) {
             0 => disk.fail_sync_after(rng.u64(..20)),
@@ -157,11 +185,12 @@ fn run(seed: u64) {
             }
             _ => disk.crash_after(rng.u64(..70)),
         }
-        let life = open_with_log_in(&disk, log_dir).and_then(|opened| {
+        let life = open_with(&disk, log_dir, options).and_then(|opened| {
             model.restarted(&opened);
             let (store, model, rng) = (opened.store, &mut model, &mut rng);
+            let (writer, garbage, flushes, flushed) = Default::default();
             let mut process =
-                Process { store, model, rng, writer: None, garbage: Garbage::default() };
+                Process { store, model, rng, writer, garbage, overlaps, flushes, flushed };
             (0..40).try_for_each(|_| process.step())
         });
         if let Err(error) = life {
@@ -173,10 +202,19 @@ fn run(seed: u64) {
 }
 
 /// `SEEDS=100000` runs more.
-#[test]
-fn no_fault_loses_acknowledged_history_or_revives_dropped_history() {
+fn run_seeds(overlaps: bool) {
     let seeds = std::env::var("SEEDS").map_or(500, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
-        assert!(std::panic::catch_unwind(|| run(seed)).is_ok(), "seed {seed} failed");
+        assert!(std::panic::catch_unwind(|| run(seed, overlaps)).is_ok(), "seed {seed} failed");
     }
+}
+
+#[test]
+fn no_fault_loses_acknowledged_history_or_revives_dropped_history() {
+    run_seeds(false);
+}
+
+#[test]
+fn no_fault_does_so_or_passes_for_damage_when_flushes_overlap() {
+    run_seeds(true);
 }

@@ -5,6 +5,7 @@ mod damage;
 mod directories;
 mod forged;
 mod log;
+mod overlap;
 mod repair;
 mod snapshots;
 
@@ -18,6 +19,7 @@ const SMALL: Options = Options {
     snapshots_kept: 2,
     segment_bytes: 4096,
     runway_bytes: 2048,
+    page_bytes: 1024,
     snapshot_block_bytes: 64,
     snapshot_sync_bytes: 256,
 };
@@ -71,8 +73,15 @@ struct Opened {
     history: History,
 }
 
+/// Segments with room for every flush that can be under way.
+const ROOMY: Options = Options { segment_bytes: 32 << 10, ..SMALL };
+
 fn open_with_log_in(disk: &MemDisk, log_dir: &str) -> Result<Opened> {
-    let recovery = Store::open(disk.mount(), Path::new("/data"), Path::new(log_dir), SMALL)?;
+    open_with(disk, log_dir, SMALL)
+}
+
+fn open_with(disk: &MemDisk, log_dir: &str, options: Options) -> Result<Opened> {
+    let recovery = Store::open(disk.mount(), Path::new("/data"), Path::new(log_dir), options)?;
     let mut bytes = Vec::new();
     if let Some(mut reader) = recovery.snapshot()? {
         reader.read_to_end(&mut bytes).map_err(|error| error.downcast::<Error>().unwrap())?;

@@ -295,7 +295,7 @@ impl Leader {
         Some(Zxid::new(self.epoch, local.log.last().counter().checked_add(count)?))
     }
 
-    /// Proposes whatever arrived during the last flush, with no timer.
+    /// Proposes whatever has arrived, as soon as this member's disk can begin to flush it.
     fn propose_waiting(&mut self, local: &mut Local) {
         let (batch_bytes, window_bytes) = (local.settings.batch_bytes, local.settings.window_bytes);
         while let Some(submission) = local.outbox.next_to_send(window_bytes) {
@@ -303,7 +303,7 @@ impl Leader {
         }
         self.unapplied.release_through(local.applied.zxid);
         let flushed = local.durable.max(local.commit) == local.log.last();
-        if !flushed || self.unapplied.bytes() >= window_bytes {
+        if !(flushed || local.disk_has_room) || self.unapplied.bytes() >= window_bytes {
             return;
         }
         let (mut batch, mut bytes, mut count, mut zxid) = (Vec::new(), 0, 0, None);
