@@ -162,3 +162,21 @@ pub fn slow_disks(ensemble: &Ensemble, flush: Duration, through: u8) -> Service 
     let writes = (0..2).map(|_| Tally::of(|| writer.call(set(b"value")))).sum();
     Service { reads: Probe::finish_all(readers), writes }
 }
+
+/// Times a write that is sent soon after another, on disks whose flushes take `flush`.
+pub fn write_during_a_flush(ensemble: &Ensemble, flush: Duration) -> Tally {
+    prepare(ensemble);
+    let set_delay = |delay| ensemble.members().iter().for_each(|it| it.set_flush_delay(delay));
+    let [mut first, mut second] = [(); 2].map(|()| open(&ensemble[ensemble.follower()]));
+    // Members learn from their flushes that the disks are slow, and these are quicker to wait for.
+    set_delay(Duration::from_millis(30));
+    for _ in 0..40 {
+        first.call(set(b"value")).expect("a write on a slow disk");
+    }
+    set_delay(flush);
+    thread::scope(|scope| {
+        scope.spawn(|| first.call(set(b"first")).expect("the first write"));
+        sleep(flush / 10);
+        Tally::of(|| second.call(set(b"second")))
+    })
+}

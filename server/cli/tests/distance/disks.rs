@@ -38,3 +38,13 @@ fn an_ensemble_whose_disks_are_all_slow_keeps_serving() {
 fn a_standalone_server_with_a_slow_disk_keeps_serving() {
     isolated(|| assert_only_writes_wait_for_the_disks(&members().start(), 1));
 }
+
+#[test]
+fn a_write_does_not_wait_for_the_flush_in_progress() {
+    isolated(|| {
+        let flush = ms(3000);
+        let write = distance::write_during_a_flush(&members().voters(3).start(), flush);
+        assert_answered_within(flush * 3 / 2, "the write", &write);
+        assert!(write.quickest() >= Some(flush), "it was answered on an earlier write's flush");
+    });
+}

@@ -59,9 +59,14 @@ impl Cluster {
         self.ensemble.await_serving();
     }
 
-    /// Gives each direction of each link a delay of its own, so that no round trip is over `longest`.
+    /// Gives each disk, and each direction of each link, a delay of its own. No round trip is over
+    /// `longest`.
     pub fn scatter(&self, longest: Duration, rng: &mut Rng) {
         self.ensemble.network().change_all(|link| link.delay = longest.mul_f64(rng.f64()) / 2);
+        // Most are then slow enough for their flushes to overlap.
+        for member in self.ensemble.members() {
+            member.set_flush_delay(Duration::from_millis(rng.u64(..10)));
+        }
     }
 
     /// Strikes one or two members, most often the leader among them, and says which.
