@@ -38,7 +38,7 @@ mod store;
 pub use dir::{Garbage, is_store_file};
 pub use error::{Error, ErrorKind, Result};
 pub use fs::{Access, DirEntry, DirLock, File, Fs, MemDisk, RealFs};
-pub use log::{Flush, Flushed, MAX_FLUSHES_UNDER_WAY, MAX_RECORD_BYTES, Record};
+pub use log::{Flush, Flushed, MAX_RECORD_BYTES, Record};
 pub use recovery::Recovery;
 pub use snapshot::{
     Chunk, FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotReader, SnapshotWriter,

@@ -113,13 +113,13 @@ impl Store {
         self.change(|store| store.log.flush())
     }
 
-    /// Whether [`begin_flush`](Self::begin_flush) is allowed: the directory's format has flushes
-    /// that overlap, and fewer than [`MAX_FLUSHES_UNDER_WAY`](crate::MAX_FLUSHES_UNDER_WAY) are.
+    /// Whether the directory's format allows [`begin_flush`](Self::begin_flush).
     pub fn may_begin_flush(&self) -> bool {
-        self.format >= DirectoryFormat::V2 && self.log.may_begin_flush()
+        self.format >= DirectoryFormat::V2
     }
 
     /// Writes the records that wait, of which there must be one, and leaves the sync to the caller.
+    /// Now and then it must first wait for those that are under way, as when a file is full.
     pub fn begin_flush(&mut self) -> Result<Flush> {
         self.change(|store| match store.format {
             DirectoryFormat::V1 => Err(Error::Misuse("flushes of format 1 cannot overlap".into())),

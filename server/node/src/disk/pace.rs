@@ -7,14 +7,18 @@
 
 use std::time::Duration;
 
-/// Flushes are judged in groups of this many. The quickest of a group shows what the disk can do,
-/// as a busy processor or a hiccup slows only some.
-const GROUP: u32 = 16;
+/// Flushes are judged in groups of this many.
+const GROUP: usize = 16;
+/// This is asked of the quickest flush of a group, as a busy processor slows only some.
 const WORTH_OVERLAPPING: Duration = Duration::from_millis(1);
 /// How many flushes the leader begins in the time that one takes.
 const FLUSHES_PER_FLUSH: u32 = 6;
+/// That is 3,000 a second, which is what a common network volume is allowed.
+const CLOSEST_SPACING: Duration = Duration::from_micros(333);
+/// After this many groups that overlapped, one of single flushes shows whether the disk has changed.
+const LONGEST_RUN: u32 = 256;
 /// After overlapping has failed again and again, it is tried once in this many groups.
-const LONGEST_REST: u32 = 64;
+const LONGEST_REST: u32 = 256;
 
 #[derive(Default)]
 pub(crate) struct Pace {
@@ -26,13 +30,13 @@ pub(crate) struct Pace {
 
 #[derive(Clone, Copy)]
 enum Mode {
-    Single { groups_to_rest: u32 },
-    Overlapped { single_flush: Duration, quickest: Duration },
+    Single { groups_left: u32 },
+    Overlapped { groups_left: u32, single_flush: Duration, spacing: Duration },
 }
 
 impl Default for Mode {
     fn default() -> Self {
-        Self::Single { groups_to_rest: 0 }
+        Self::Single { groups_left: 1 }
     }
 }
 
@@ -41,65 +45,106 @@ impl Pace {
     pub fn spacing(&self) -> Option<Duration> {
         match self.mode {
             Mode::Single { .. } => None,
-            Mode::Overlapped { quickest, .. } => Some(quickest / FLUSHES_PER_FLUSH),
+            Mode::Overlapped { spacing, .. } => Some(spacing),
         }
     }
 
-    pub fn record(&mut self, flush: Duration) {
-        self.group.push(flush);
-        if self.group.len() < GROUP as usize {
-            return;
+    pub fn record_single(&mut self, flush: Duration) {
+        if let Mode::Single { groups_left } = self.mode
+            && let Some(Group { quickest, median }) = self.add_to_group(flush)
+        {
+            self.mode = if quickest < WORTH_OVERLAPPING || groups_left > 1 {
+                Mode::Single { groups_left: groups_left.saturating_sub(1) }
+            } else {
+                let spacing = spacing_for(quickest);
+                Mode::Overlapped { groups_left: LONGEST_RUN, single_flush: median, spacing }
+            };
         }
-        let quickest = self.group.iter().copied().fold(flush, Duration::min);
-        let mean = self.group.drain(..).sum::<Duration>() / GROUP;
-        self.mode = match self.mode {
-            _ if quickest < WORTH_OVERLAPPING => Mode::default(),
-            Mode::Single { groups_to_rest: 0 | 1 } => {
-                Mode::Overlapped { single_flush: mean, quickest }
-            }
-            Mode::Single { groups_to_rest } => Mode::Single { groups_to_rest: groups_to_rest - 1 },
-            // Either the flushes hinder each other or the disk has slowed. Single ones will tell.
-            Mode::Overlapped { single_flush, .. } if quickest > single_flush * 3 / 2 => {
-                self.last_rest = (2 * self.last_rest).clamp(1, LONGEST_REST);
-                Mode::Single { groups_to_rest: self.last_rest }
-            }
-            Mode::Overlapped { single_flush, .. } => {
-                self.last_rest = self.last_rest.saturating_sub(1);
-                Mode::Overlapped { single_flush: single_flush.min(mean), quickest }
-            }
-        };
     }
+
+    pub fn record_overlapped(&mut self, flush: Duration) {
+        if let Mode::Overlapped { groups_left, single_flush, .. } = self.mode
+            && let Some(Group { quickest, median }) = self.add_to_group(flush)
+        {
+            // Either the flushes hinder each other or the disk has slowed. Single ones will tell.
+            self.mode = if median > single_flush * 3 / 2 {
+                self.last_rest = (2 * self.last_rest).clamp(1, LONGEST_REST);
+                Mode::Single { groups_left: self.last_rest }
+            } else if quickest < WORTH_OVERLAPPING || groups_left == 1 {
+                Mode::default()
+            } else {
+                let has_lasted = LONGEST_RUN - groups_left >= 16;
+                self.last_rest = if has_lasted { 0 } else { self.last_rest };
+                let spacing = spacing_for(quickest);
+                Mode::Overlapped { groups_left: groups_left - 1, single_flush, spacing }
+            };
+        }
+    }
+
+    /// Gives the group if this completes it.
+    fn add_to_group(&mut self, flush: Duration) -> Option<Group> {
+        self.group.push(flush);
+        (self.group.len() == GROUP).then(|| {
+            self.group.sort_unstable();
+            let group = Group { quickest: self.group[0], median: self.group[GROUP / 2] };
+            self.group.clear();
+            group
+        })
+    }
+}
+
+struct Group {
+    quickest: Duration,
+    median: Duration,
+}
+
+fn spacing_for(flush: Duration) -> Duration {
+    CLOSEST_SPACING.max(flush / FLUSHES_PER_FLUSH)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The percentage of many flushes that overlap, given how many microseconds each kind takes.
-    fn share_overlapped(pace: &mut Pace, single: u64, overlapped: u64) -> usize {
-        let mut flush = || {
-            let overlaps = pace.spacing().is_some();
-            pace.record(Duration::from_micros(if overlaps { overlapped } else { single }));
-            overlaps
-        };
-        (0..10_000).filter(|_| flush()).count() / 100
+    /// The percentage of many flushes that overlap. `disk` gives the milliseconds that one takes,
+    /// from how many have overlapped in a row before it.
+    fn share_overlapped(pace: &mut Pace, mut disk: impl FnMut(u64) -> f64) -> usize {
+        let (mut in_a_row, mut overlapped) = (0, 0);
+        for _ in 0..20_000 {
+            let took = Duration::from_secs_f64(disk(in_a_row) / 1000.0);
+            if pace.spacing().is_some() {
+                (in_a_row, overlapped) = (in_a_row + 1, overlapped + 1);
+                pace.record_overlapped(took);
+            } else {
+                pace.record_single(took);
+            }
+            in_a_row *= u64::from(pace.spacing().is_some());
+        }
+        overlapped / 200
+    }
+
+    /// It serves one flush at a time, so each waits for those that are under way.
+    fn queueing_disk(in_a_row: u64) -> f64 {
+        2.0 * (1 + in_a_row.min(7)) as f64
     }
 
     #[test]
     fn flushes_overlap_on_a_volume_that_serves_several_at_once_even_after_it_has_slowed() {
         let mut pace = Pace::default();
-        assert_eq!(share_overlapped(&mut pace, 2000, 2200), 99);
-        assert_eq!(share_overlapped(&mut pace, 12_000, 12_000), 99);
+        assert_eq!(share_overlapped(&mut pace, |_| 2.0), 99);
+        assert_eq!(share_overlapped(&mut pace, |_| 12.0), 99);
         assert_eq!(pace.spacing(), Some(Duration::from_millis(2)));
     }
 
     #[test]
     fn flushes_do_not_overlap_on_a_quick_disk() {
-        assert_eq!(share_overlapped(&mut Pace::default(), 200, 200), 0);
+        assert_eq!(share_overlapped(&mut Pace::default(), |_| 0.2), 0);
     }
 
     #[test]
-    fn flushes_that_hinder_each_other_are_seldom_overlapped() {
-        assert!(share_overlapped(&mut Pace::default(), 2000, 8000) <= 3);
+    fn flushes_that_hinder_each_other_are_seldom_overlapped_even_after_a_hiccup() {
+        let mut hiccup = Some(200.0);
+        let disk = |in_a_row| hiccup.take().unwrap_or(queueing_disk(in_a_row));
+        assert!(share_overlapped(&mut Pace::default(), disk) <= 1);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use consort_store::{FinishedSnapshot, MAX_FLUSHES_UNDER_WAY};
+use consort_store::FinishedSnapshot;
 use consort_zab::{DiskOp, DiskReply};
 use crossbeam_channel::{Receiver, never, select_biased};
 use tokio::sync::mpsc::UnboundedSender;
@@ -16,6 +16,7 @@ use crate::replica::Replica;
 use crate::{Fatal, Shared};
 
 const SNAPSHOT_LOG_BYTES: u64 = 64 << 20;
+const MAX_FLUSHES_UNDER_WAY: usize = 8;
 const IDLE_CHECK: Duration = Duration::from_millis(200);
 const USAGE_PERIOD: Duration = Duration::from_secs(2);
 
@@ -70,10 +71,14 @@ impl Worker<'_> {
             return Ok(());
         }
         self.disk.prepare_for(&batch, || self.shared.service.inspect(Replica::tree_size));
-        let appends = batch.iter().any(|op| matches!(op, DiskOp::Append(_)));
+        let appends = batch.iter().filter(|op| matches!(op, DiskOp::Append(_))).count();
+        let is_plain_flush = appends == batch.len() && self.flushers.under_way() == 0;
         self.replies.send(self.disk.execute(batch)?).ok();
-        if appends {
-            self.record_flush(began.elapsed());
+        if is_plain_flush {
+            self.pace.record_single(began.elapsed());
+        }
+        if appends > 0 {
+            self.shared.gauges.lock().flushes.record(began.elapsed(), 1);
         }
         Ok(())
     }
@@ -81,13 +86,9 @@ impl Worker<'_> {
     fn finish_flush(&mut self, (flushed, took): Outcome) -> Result<(), Fatal> {
         self.flushers.count_outcome();
         self.replies.send(self.disk.finish_flush(flushed)?).ok();
-        self.record_flush(took);
-        Ok(())
-    }
-
-    fn record_flush(&mut self, took: Duration) {
-        self.pace.record(took);
+        self.pace.record_overlapped(took);
         self.shared.gauges.lock().flushes.record(took, 1);
+        Ok(())
     }
 
     /// Tells the consensus layer if it is time for another flush. Gives how long to wait otherwise.

@@ -96,7 +96,7 @@ impl Plan {
             store: Options {
                 snapshots_kept: pick(rng, [1, 1, 2]),
                 segment_bytes: pick(rng, [1024, 4096, 1 << 20]),
-                runway_bytes: pick(rng, [512, 4096]),
+                runway_bytes: pick(rng, [512, 4096, 16 << 10]),
                 ..base.store
             },
             ..base

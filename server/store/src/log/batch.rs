@@ -1,13 +1,13 @@
 //! A batch: the records of one flush, laid over whole sectors.
 //!
 //! ```text
-//! sector:  crc u32  first sector of the batch u24  unsynced batches u8  length of the batch u32  payload [500]
+//! sector:  crc u32  first sector of the batch u24  unsynced blocks u8  length of the batch u32  payload [500]
 //! batch:   zxid of the record before u64  record...  zeros
 //! record:  zxid u64  length u32  body [length]
 //! ```
 //!
-//! `unsynced batches` is how many earlier ones were not yet known to be synced when this one was
-//! written. It is 0, and there are no zeros, unless flushes overlap.
+//! `unsynced blocks` says how far before the batch the log was known to be synced when the batch was
+//! written, in blocks of 4 KiB and rounded up. It is 0, and there are no zeros, unless flushes overlap.
 //!
 //! A disk writes a sector whole or not at all, and no segment writes one twice with different
 //! records. So a power cut leaves each sector valid or blank, and anything else is damage. In a
@@ -20,6 +20,9 @@ use crate::fs::SECTOR;
 
 const SECTOR_HEADER: usize = 12;
 const PAYLOAD: usize = SECTOR - SECTOR_HEADER;
+const BLOCK_SECTORS: u32 = 8;
+/// The furthest that a batch may start from the end of what is synced.
+pub(super) const MAX_UNSYNCED_SECTORS: u32 = u8::MAX as u32 * BLOCK_SECTORS;
 
 /// The largest body that a record may have.
 pub const MAX_RECORD_BYTES: usize = 1 << 30;
@@ -58,14 +61,21 @@ impl Pending {
         Batch::parse(Bytes::copy_from_slice(&self.0))
     }
 
+    pub fn sectors(&self) -> u32 {
+        self.0.len().div_ceil(PAYLOAD) as u32
+    }
+
     /// Adds zeros, so that a batch from sector `first` ends at a multiple of `sectors`.
     pub fn pad(&mut self, first: u32, sectors: usize) {
-        let end = first as usize + self.0.len().div_ceil(PAYLOAD);
+        let end = (first + self.sectors()) as usize;
         self.0.resize((end.next_multiple_of(sectors) - first as usize) * PAYLOAD, 0);
     }
 
-    /// Adds to `out` the sectors that hold these records, from sector `first` of a segment.
-    pub fn frame(&self, segment: u64, first: u32, unsynced_batches: u8, out: &mut Vec<u8>) {
+    /// Adds to `out` the sectors that hold these records, from sector `first` of a segment that is
+    /// synced up to sector `synced_end`.
+    pub fn frame(&self, segment: u64, first: u32, synced_end: u32, out: &mut Vec<u8>) {
+        let unsynced_blocks = u8::try_from((first - synced_end).div_ceil(BLOCK_SECTORS))
+            .expect("the log is synced before so much is under way");
         assert!(!self.0.is_empty(), "a flush has records to write");
         assert!(first < 1 << 24, "a segment is full long before 8 GiB");
         let length = u32::try_from(self.0.len()).expect("a batch is flushed well before 4 GiB");
@@ -73,7 +83,7 @@ impl Pending {
             let start = out.len();
             out.put_u32_le(0);
             out.put_uint_le(first.into(), 3);
-            out.put_u8(unsynced_batches);
+            out.put_u8(unsynced_blocks);
             out.put_u32_le(length);
             out.put_slice(payload);
             out.put_bytes(0, PAYLOAD - payload.len());
@@ -84,7 +94,13 @@ impl Pending {
 }
 
 pub(super) enum Sector<'a> {
-    Valid { batch_start: u32, unsynced_batches: u8, batch_bytes: usize, payload: &'a [u8] },
+    Valid {
+        batch_start: u32,
+        /// All sectors before this one had been synced when the batch was written.
+        synced_end: u32,
+        batch_bytes: usize,
+        payload: &'a [u8],
+    },
     Blank,
     Damaged,
 }
@@ -99,9 +115,10 @@ impl<'a> Sector<'a> {
         if !is_of(segment) {
             return if former.is_some_and(is_of) { Self::Blank } else { Self::Damaged };
         }
-        let (batch_start, unsynced_batches) = (bytes.get_uint_le(3) as u32, bytes.get_u8());
+        let batch_start = bytes.get_uint_le(3) as u32;
+        let synced_end = batch_start.saturating_sub(u32::from(bytes.get_u8()) * BLOCK_SECTORS);
         let batch_bytes = bytes.get_u32_le() as usize;
-        Self::Valid { batch_start, unsynced_batches, batch_bytes, payload: bytes }
+        Self::Valid { batch_start, synced_end, batch_bytes, payload: bytes }
     }
 }
 
@@ -109,6 +126,7 @@ pub(super) struct Batch {
     /// The zxid of the record before the first.
     pub previous: u64,
     pub records: Vec<Record>,
+    pub padding_bytes: usize,
 }
 
 impl Batch {
@@ -123,6 +141,6 @@ impl Batch {
             let body = (length <= bytes.len()).then(|| bytes.split_to(length))?;
             records.push(Record { zxid, body });
         }
-        (!records.is_empty()).then_some(Self { previous, records })
+        (!records.is_empty()).then_some(Self { previous, records, padding_bytes: bytes.len() })
     }
 }

@@ -1,12 +1,11 @@
 //! The log as it is found on disk, before anything is changed.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::PathBuf;
 
 use super::seal::Seal;
 use super::segment::{FIRST_SECTOR, Header, Reader, Segment, offset_of};
-use super::{Log, MAX_FLUSHES_UNDER_WAY, Record};
+use super::{Log, Record};
 use crate::dir::{Dir, Name};
 use crate::{Access, Error, Options, Result};
 
@@ -29,8 +28,8 @@ pub(crate) struct Chain {
 #[derive(Default)]
 pub(crate) struct Tail {
     last: u64,
-    /// The sectors of the last whole batches in the newest segment: all that may not be synced.
-    last_batches: VecDeque<Range<u32>>,
+    /// The sectors of the last whole batch in the newest segment.
+    last_batch: Option<Range<u32>>,
     replayed_bytes: u64,
     /// The segment in which it passed over damage that the snapshot makes up for.
     damaged: Option<u64>,
@@ -120,8 +119,7 @@ impl Chain {
         for (index, segment) in self.segments.iter().enumerate().skip(first) {
             let limit = self.segments.get(index + 1).map(|next| next.base);
             let mut reader = Reader::open(&self.dir, segment.number)?;
-            tail.last = segment.base;
-            tail.last_batches.clear();
+            (tail.last, tail.last_batch) = (segment.base, None);
             while Some(tail.last) != limit {
                 let start = reader.position();
                 let batch = match reader.next_batch() {
@@ -151,11 +149,7 @@ impl Chain {
                         return Err(reader.damaged("a gap after the snapshot", start).into());
                     }
                 }
-                // A flush that waits may follow as many as there can be under way.
-                if tail.last_batches.len() > MAX_FLUSHES_UNDER_WAY {
-                    tail.last_batches.pop_front();
-                }
-                tail.last_batches.push_back(start..reader.position());
+                tail.last_batch = Some(start..reader.position());
                 if tail.last > after {
                     tail.replayed_bytes += offset_of(reader.position() - start);
                 }
@@ -179,11 +173,13 @@ impl Chain {
     /// a torn write left in the old one.
     pub fn resume(mut self, tail: Tail, options: &Options) -> Result<Log> {
         self.dir.sync()?;
-        if let (Some(&newest), Some(last)) = (self.segments.last(), tail.last_batches.back()) {
-            let unsealed = tail.last_batches.iter().filter(|it| !self.is_sealed(&newest, it.end));
-            self.rewrite(&newest, unsealed.cloned().collect())?;
+        if let (Some(&newest), Some(sectors)) = (self.segments.last(), tail.last_batch) {
+            if !self.is_sealed(&newest, sectors.end) {
+                let from = Reader::open(&self.dir, newest.number)?.synced_before(sectors.start)?;
+                self.rewrite(&newest, from..sectors.end)?;
+            }
             self.segments.pop();
-            self.segments.push(Segment { end: last.end, ..newest });
+            self.segments.push(Segment { end: sectors.end, ..newest });
         }
         let seal_access = if self.seal.is_some() { Access::Write } else { Access::Create };
         let seal = self.dir.open_for(Name::Seal, seal_access)?;
@@ -206,17 +202,12 @@ impl Chain {
     }
 
     /// After a failed sync the cache holds bytes that no later sync will write, so syncing is not
-    /// enough.
-    fn rewrite(&self, segment: &Segment, batches: Vec<Range<u32>>) -> Result<()> {
-        if batches.is_empty() {
-            return Ok(());
-        }
+    /// enough. Only the last batch, and those that it overlapped, can be in that state.
+    fn rewrite(&self, segment: &Segment, sectors: Range<u32>) -> Result<()> {
         let file = self.dir.open_for(Name::Segment(segment.number), Access::Write)?;
-        for sectors in batches {
-            let mut bytes = vec![0; offset_of(sectors.end - sectors.start) as usize];
-            file.read_at(&mut bytes, offset_of(sectors.start))?;
-            file.write_at(&bytes, offset_of(sectors.start))?;
-        }
+        let mut bytes = vec![0; offset_of(sectors.end - sectors.start) as usize];
+        file.read_at(&mut bytes, offset_of(sectors.start))?;
+        file.write_at(&bytes, offset_of(sectors.start))?;
         file.sync()
     }
 }

@@ -5,9 +5,6 @@ use std::collections::VecDeque;
 use crate::Result;
 use crate::dir::OpenFile;
 
-/// How many flushes may be under way at once. Recovery relies on it, so it is part of the format.
-pub const MAX_FLUSHES_UNDER_WAY: usize = 8;
-
 /// A batch that has been written. Run it on any thread, and give the outcome to
 /// [`Store::finish_flush`](crate::Store::finish_flush).
 #[must_use = "its records are not durable until it has been run and finished"]
@@ -36,6 +33,8 @@ impl Flush {
 pub(super) struct LogEnd {
     pub zxid: u64,
     pub sector: u32,
+    /// The size of the file, with any zeros that were written ahead.
+    pub file_bytes: u64,
 }
 
 /// The batches that are written and not yet durable, oldest first.
@@ -52,12 +51,7 @@ struct Written {
 }
 
 impl UnderWay {
-    pub fn len(&self) -> usize {
-        self.batches.len()
-    }
-
     pub fn begin(&mut self, end: LogEnd, file: OpenFile) -> Flush {
-        assert!(self.len() < MAX_FLUSHES_UNDER_WAY, "too many flushes are under way");
         self.begun += 1;
         self.batches.push_back(Written { number: self.begun, end, is_synced: false });
         Flush { number: self.begun, file }

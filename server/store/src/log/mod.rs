@@ -13,12 +13,12 @@ mod spares;
 
 pub use batch::{MAX_RECORD_BYTES, Record};
 pub(crate) use chain::{Chain, Tail};
-pub use flush::{Flush, Flushed, MAX_FLUSHES_UNDER_WAY};
+pub use flush::{Flush, Flushed};
 
 use crate::dir::{Dir, Garbage, Name, OpenFile};
 use crate::fs::SECTOR;
 use crate::{Access, Error, Options, Result};
-use batch::{Batch, Pending};
+use batch::{Batch, MAX_UNSYNCED_SECTORS, Pending};
 use flush::{LogEnd, UnderWay};
 use seal::Seal;
 use segment::{FIRST_SECTOR, Header, Reader, Segment, offset_of};
@@ -48,7 +48,8 @@ pub(crate) struct Log {
     last: u64,
     /// The last record that is in the file rather than in `pending`.
     in_file: u64,
-    durable: u64,
+    /// The end of what would outlive a power cut. It lies in the active segment.
+    synced: LogEnd,
     written: u64,
 }
 
@@ -86,7 +87,11 @@ impl Log {
             under_way: UnderWay::default(),
             last,
             in_file: last,
-            durable: last,
+            synced: LogEnd {
+                zxid: last,
+                sector: FIRST_SECTOR,
+                file_bytes: offset_of(FIRST_SECTOR),
+            },
             written,
         };
         log.assert_shape();
@@ -99,7 +104,7 @@ impl Log {
             let is_ordered = earlier.number < later.number && earlier.base < later.base;
             assert!(is_ordered, "the log has {earlier:?} before {later:?}");
         }
-        let Self { active, durable, last, lineage, .. } = self;
+        let Self { active, synced: LogEnd { zxid: durable, .. }, last, lineage, .. } = self;
         assert!(active.base <= *durable && durable <= last, "{active:?}, {durable:#x}, {last:#x}");
         assert!(*lineage <= active.number, "lineage {lineage} begins after {active:?}");
         assert!(self.damaged < Some(active.number), "the log is written to a damaged file");
@@ -127,7 +132,7 @@ impl Log {
     }
 
     pub fn durable(&self) -> u64 {
-        self.durable
+        self.synced.zxid
     }
 
     /// The bytes replayed at recovery and flushed since.
@@ -177,25 +182,49 @@ impl Log {
         self.sync()
     }
 
-    pub fn may_begin_flush(&self) -> bool {
-        self.under_way.len() < MAX_FLUSHES_UNDER_WAY
-    }
-
     pub fn begin_flush(&mut self) -> Result<Flush> {
-        if !self.has_pending() || !self.may_begin_flush() {
-            return Err(Error::Misuse("no flush can begin now".into()));
+        if !self.has_pending() {
+            return Err(Error::Misuse("no record waits for a flush".into()));
         }
         self.move_on_if_full()?;
         let file = self.dir.open_for(Name::Segment(self.active.number), Access::Write)?;
         // The kernel writes a page once at a time, so flushes that shared one could not overlap.
         self.pending.pad(self.active.end, self.options.page_bytes / SECTOR);
         self.write_pending()?;
-        Ok(self.under_way.begin(LogEnd { zxid: self.last, sector: self.active.end }, file))
+        self.extend_runway_early()?;
+        let end = self.end();
+        Ok(self.under_way.begin(end, file))
     }
 
     pub fn finish_flush(&mut self, flushed: Flushed) -> Result<()> {
         flushed.outcome?;
         self.under_way.finish(flushed.number).map_or(Ok(()), |end| self.become_durable(end))
+    }
+
+    fn end(&self) -> LogEnd {
+        LogEnd { zxid: self.in_file, sector: self.active.end, file_bytes: self.file_bytes }
+    }
+
+    /// Adds zeros while flushes still have half of the last ones to go, so that none need wait
+    /// for them to be synced.
+    fn extend_runway_early(&mut self) -> Result<()> {
+        let left = self.file_bytes - offset_of(self.active.end);
+        if (1..self.options.runway_bytes as u64 / 2).contains(&left) {
+            let zeros = vec![0; self.options.runway_bytes.next_multiple_of(SECTOR)];
+            self.file.write_at(&zeros, self.file_bytes)?;
+            self.file_bytes += zeros.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// Whether the pending records can be written only once the flushes under way are synced.
+    fn must_wait_for_flushes(&self) -> bool {
+        let is_too_far_ahead = self.active.end - self.synced.sector > MAX_UNSYNCED_SECTORS;
+        // A sector that changed while the disk was reading it could land half written.
+        let unsynced_zeros =
+            self.synced.file_bytes.max(offset_of(self.active.end))..self.file_bytes;
+        let end = offset_of(self.active.end + self.pending.sectors());
+        is_too_far_ahead || !unsynced_zeros.is_empty() && end > unsynced_zeros.start
     }
 
     fn has_pending(&self) -> bool {
@@ -217,16 +246,19 @@ impl Log {
             self.dir.open(Name::Segment(older.number))?.uncache();
         }
         let spare = self.spares.take();
-        self.replace_segments(self.closed.len() + 1, self.durable, spare)?;
+        self.replace_segments(self.closed.len() + 1, self.synced.zxid, spare)?;
         self.assert_shape();
         Ok(())
     }
 
     fn write_pending(&mut self) -> Result<()> {
+        if self.must_wait_for_flushes() {
+            self.sync()?;
+        }
         let Segment { number, end, .. } = self.active;
         let offset = offset_of(end);
         self.sectors.clear();
-        self.pending.frame(number, end, self.under_way.len() as u8, &mut self.sectors);
+        self.pending.frame(number, end, self.synced.sector, &mut self.sectors);
         let bytes = self.sectors.len();
         // A later flush must not share a sector with this one, or a torn write could damage both.
         assert!(bytes.is_multiple_of(SECTOR), "a flush of {bytes} bytes ends within a sector");
@@ -246,16 +278,16 @@ impl Log {
     /// Makes all that is in the file durable, including the flushes that are under way. This file
     /// was opened before any of them, so it hears of their failures too.
     fn sync(&mut self) -> Result<()> {
-        if self.durable == self.in_file {
+        if self.synced.zxid == self.in_file {
             return Ok(());
         }
         self.file.sync()?;
         self.under_way.forget();
-        self.become_durable(LogEnd { zxid: self.in_file, sector: self.active.end })
+        self.become_durable(self.end())
     }
 
     fn become_durable(&mut self, end: LogEnd) -> Result<()> {
-        self.durable = end.zxid;
+        self.synced = end;
         seal_of(Segment { end: end.sector, ..self.active }).write(&self.seal)
     }
 
@@ -278,7 +310,7 @@ impl Log {
         self.flush()?;
         if after < self.last {
             self.start_segment(after)?;
-            (self.last, self.in_file, self.durable) = (after, after, after);
+            (self.last, self.in_file) = (after, after);
         }
         self.assert_shape();
         Ok(())
@@ -290,7 +322,7 @@ impl Log {
         self.replace_segments(0, base, None)?;
         self.pending.clear(0);
         self.under_way.forget();
-        (self.last, self.in_file, self.durable, self.damaged) = (base, base, base, None);
+        (self.last, self.in_file, self.damaged) = (base, base, None);
         self.assert_shape();
         Ok(())
     }
@@ -379,6 +411,7 @@ impl Log {
         let previous = self.segments().take(kept).last();
         self.file = create_segment(&self.dir, self.lineage, previous, next, spare, &self.seal)?;
         self.file_bytes = self.file.size()?;
+        self.synced = LogEnd { zxid: base, sector: FIRST_SECTOR, file_bytes: self.file_bytes };
         self.closed.push(std::mem::replace(&mut self.active, next));
         self.closed.drain(kept..).try_for_each(|void| self.dir.remove(Name::Segment(void.number)))
     }
@@ -411,6 +444,8 @@ impl Found {
             }
             previous = zxid;
         }
+        // The records keep the whole batch in memory.
+        self.bytes += batch.padding_bytes;
         true
     }
 }

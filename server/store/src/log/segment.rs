@@ -186,19 +186,23 @@ impl Reader {
 
     /// Whether a later batch shows that the one at the current position had been synced.
     pub fn is_vouched_for_by_later_batch(&mut self) -> Result<bool> {
-        // Batches that are wholly blank go uncounted, which can only hide damage, never invent it.
-        let (mut newest, mut batches_before) = (self.position, 0);
-        for index in self.position..self.sectors {
-            if let Sector::Valid { batch_start, unsynced_batches, .. } = self.sector(index)?
-                && batch_start > newest
+        let position = self.position;
+        for index in position..self.sectors {
+            if let Sector::Valid { synced_end, .. } = self.sector(index)?
+                && synced_end > position
             {
-                (newest, batches_before) = (batch_start, batches_before + 1);
-                if batches_before > u32::from(unsynced_batches) {
-                    return Ok(true);
-                }
+                return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// How far the segment had been synced when the batch at sector `start` was written.
+    pub fn synced_before(&mut self, start: u32) -> Result<u32> {
+        match self.sector(start)? {
+            Sector::Valid { synced_end, .. } => Ok(synced_end.max(FIRST_SECTOR)),
+            _ => Err(self.damaged("a bad checksum", start)),
+        }
     }
 
     pub fn missing_records(&self) -> Error {

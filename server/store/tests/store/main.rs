@@ -73,8 +73,8 @@ struct Opened {
     history: History,
 }
 
-/// Segments with room for every flush that can be under way.
-const ROOMY: Options = Options { segment_bytes: 32 << 10, ..SMALL };
+/// Segments with room for many flushes to be under way.
+const ROOMY: Options = Options { segment_bytes: 32 << 10, runway_bytes: 16 << 10, ..SMALL };
 
 fn open_with_log_in(disk: &MemDisk, log_dir: &str) -> Result<Opened> {
     open_with(disk, log_dir, SMALL)
