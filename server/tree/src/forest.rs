@@ -98,7 +98,7 @@ impl Forest {
 
     #[inline]
     fn directory(&self, id: Id) -> Option<&Directory> {
-        self[id].directory.map(|directory| &self.directories[directory])
+        self[id].directory().map(|directory| &self.directories[directory])
     }
 
     /// The children's names as a vector on the wire.
@@ -129,7 +129,7 @@ impl Forest {
             version: node.version,
             // Creates plus deletes.
             cversion: created.wrapping_mul(2).wrapping_sub(num_children),
-            aversion: node.aversion,
+            aversion: node.aversion(),
             ephemeral_owner: node.kind().session().unwrap_or(0),
             data_length: node.data_len() as i32,
             num_children,
@@ -159,11 +159,11 @@ impl Forest {
         let id = self.nodes.insert(node);
         self.enter(id);
         if id != ROOT {
-            let directory = self[parent].directory.unwrap_or_else(|| {
-                let above = self[self[parent].parent].directory;
+            let directory = self[parent].directory().unwrap_or_else(|| {
+                let above = self[self[parent].parent].directory();
                 let directory = Directory::new(self[parent].czxid as u64, above);
                 let directory = self.directories.insert(directory);
-                self.adjust(parent, |parent| parent.directory = Some(directory));
+                self.adjust(parent, |parent| parent.set_directory(Some(directory)));
                 directory
             });
             self.directories[directory].insert(self.nodes[id].name(), id);
@@ -178,10 +178,10 @@ impl Forest {
         self.leave(id);
         let node = self.nodes.remove(id);
         self.grow(node.parent, Usage { nodes: -1, bytes: -node.data_len() });
-        let directory = self[node.parent].directory.expect("a parent has a directory");
+        let directory = self[node.parent].directory().expect("a parent has a directory");
         if self.directories[directory].len() == 1 {
             self.directories.remove(directory);
-            self.adjust(node.parent, |parent| parent.directory = None);
+            self.adjust(node.parent, |parent| parent.set_directory(None));
         } else {
             self.directories[directory].remove(node.name(), id);
         }
@@ -190,7 +190,7 @@ impl Forest {
 
     /// Replaces a node with one of the same name, which takes over its children.
     pub fn swap(&mut self, id: Id, mut node: Node) {
-        node.directory = self[id].directory;
+        node.set_directory(self[id].directory());
         let old = self.replace(id, |held| std::mem::replace(held, node));
         self.record(Undo::Swap(id, old));
     }
@@ -264,9 +264,8 @@ impl Forest {
 
     /// Adds a node to the indexes and totals.
     fn enter(&mut self, id: Id) {
-        let node = &mut self.nodes[id];
-        node.rehash(self.acls.get(node.acl).hash);
-        self.digest = self.digest.wrapping_add(node.digest());
+        let node = &self.nodes[id];
+        self.digest = self.digest.wrapping_add(node.digest(self.acls.get(node.acl).hash));
         self.name_bytes += node.name().len();
         self.nodes_footprint += footprint::of_node(node);
         self.ephemerals.extend(node.kind().session().map(|session| (session, id)));
@@ -275,7 +274,7 @@ impl Forest {
 
     fn leave(&mut self, id: Id) {
         let node = &self.nodes[id];
-        self.digest = self.digest.wrapping_sub(node.digest());
+        self.digest = self.digest.wrapping_sub(node.digest(self.acls.get(node.acl).hash));
         self.name_bytes -= node.name().len();
         self.nodes_footprint -= footprint::of_node(node);
         if let Some(session) = node.kind().session() {
@@ -298,7 +297,7 @@ impl Forest {
 
     /// Counts a change among the children of `parent` there and in every ancestor.
     fn grow(&mut self, parent: Id, change: Usage) {
-        let mut next = self[parent].directory;
+        let mut next = self[parent].directory();
         while let Some(directory) = next {
             let Directory { above, below, .. } = &mut self.directories[directory];
             below.nodes += change.nodes;

@@ -97,11 +97,13 @@ pub(crate) enum Due {
     Expires { at_ms: i64 },
 }
 
-/// What a persistent node that never had a child does without.
+/// What a persistent node does without until it has had a child or a new ACL.
 #[derive(Clone)]
 struct Extra {
     kind: Kind,
     offspring: Offspring,
+    aversion: i32,
+    directory: Option<Id>,
 }
 
 /// Most of a tree's memory is these and their payloads. A clone shares the payload.
@@ -112,14 +114,9 @@ pub(crate) struct Node {
     pub ctime: i64,
     pub mtime: i64,
     pub version: i32,
-    pub aversion: i32,
     /// The root is its own parent.
     pub parent: Id,
     pub acl: Id,
-    /// Present while it has children.
-    pub directory: Option<Id>,
-    /// The term of [`Node::digest`] that hashes the data, as of the last [`Node::rehash`].
-    content_digest: u64,
     /// Twice the name's length, plus one unless the data is null.
     shape: u32,
     /// The name, then the data.
@@ -127,7 +124,7 @@ pub(crate) struct Node {
     extra: Option<Arc<Extra>>,
 }
 
-const _: () = assert!(size_of::<Option<Node>>() <= 88);
+const _: () = assert!(size_of::<Option<Node>>() <= 72);
 
 impl Node {
     pub fn new(
@@ -140,25 +137,13 @@ impl Node {
     ) -> Self {
         let StoredStat { czxid, mzxid, ctime, mtime, version, aversion, .. } = stat;
         let offspring = Offspring { created: stat.children_created, pzxid: stat.pzxid };
-        let plain = kind == Kind::Persistent && offspring == Offspring { created: 0, pzxid: czxid };
-        let extra = (!plain).then(|| Arc::new(Extra { kind, offspring }));
+        let is_plain = kind == Kind::Persistent
+            && offspring == Offspring { created: 0, pzxid: czxid }
+            && aversion == 0;
+        let extra =
+            (!is_plain).then(|| Arc::new(Extra { kind, offspring, aversion, directory: None }));
         let (shape, payload) = pack(name.as_bytes(), data);
-        let directory = None;
-        Self {
-            czxid,
-            mzxid,
-            ctime,
-            mtime,
-            version,
-            aversion,
-            parent,
-            acl,
-            directory,
-            content_digest: 0,
-            shape,
-            payload,
-            extra,
-        }
+        Self { czxid, mzxid, ctime, mtime, version, parent, acl, shape, payload, extra }
     }
 
     /// Data of the same length is written over, unless a snapshot or a journal shares it.
@@ -198,14 +183,41 @@ impl Node {
         self.extra.as_ref().map_or(Offspring { created: 0, pzxid: self.czxid }, |e| e.offspring)
     }
 
+    #[inline]
+    pub fn aversion(&self) -> i32 {
+        self.extra.as_ref().map_or(0, |extra| extra.aversion)
+    }
+
+    /// Present while it has children.
+    #[inline]
+    pub fn directory(&self) -> Option<Id> {
+        self.extra.as_ref()?.directory
+    }
+
     pub fn set_offspring(&mut self, offspring: Offspring) {
-        let plain = || Arc::new(Extra { kind: Kind::Persistent, offspring });
-        Arc::make_mut(self.extra.get_or_insert_with(plain)).offspring = offspring;
+        self.extra_mut().offspring = offspring;
+    }
+
+    pub fn set_aversion(&mut self, aversion: i32) {
+        self.extra_mut().aversion = aversion;
+    }
+
+    pub fn set_directory(&mut self, directory: Option<Id>) {
+        if directory != self.directory() {
+            self.extra_mut().directory = directory;
+        }
+    }
+
+    fn extra_mut(&mut self) -> &mut Extra {
+        let offspring = self.offspring();
+        let plain = Extra { kind: Kind::Persistent, offspring, aversion: 0, directory: None };
+        Arc::make_mut(self.extra.get_or_insert_with(|| Arc::new(plain)))
     }
 
     #[inline]
     pub fn stored_stat(&self) -> StoredStat {
-        let Self { czxid, mzxid, ctime, mtime, version, aversion, .. } = *self;
+        let Self { czxid, mzxid, ctime, mtime, version, .. } = *self;
+        let aversion = self.aversion();
         let Offspring { created: children_created, pzxid } = self.offspring();
         StoredStat { czxid, mzxid, ctime, mtime, version, children_created, aversion, pzxid }
     }
@@ -215,7 +227,7 @@ impl Node {
     pub fn due(&self) -> Option<Due> {
         let Offspring { created, pzxid } = self.offspring();
         match self.kind() {
-            _ if self.directory.is_some() => None,
+            _ if self.directory().is_some() => None,
             Kind::Container if created != 0 => Some(Due::Emptied { zxid: pzxid }),
             Kind::Ttl { millis } => {
                 Some(Due::Expires { at_ms: self.mtime.saturating_add(millis).saturating_add(1) })
@@ -224,18 +236,14 @@ impl Node {
         }
     }
 
-    /// Its share of the tree's digest.
-    pub fn digest(&self) -> u64 {
-        self.content_digest.wrapping_add(self.offspring_digest())
-    }
-
-    /// Brings [`Node::digest`] up to date with any change but one to its children.
-    pub fn rehash(&mut self, acl_hash: u64) {
+    /// Its share of the tree's digest. Working it out again costs less than the memory to keep it.
+    pub fn digest(&self, acl_hash: u64) -> u64 {
         let (tag, value) = self.kind().to_numbers();
-        let versions = i64::from(self.version) << 32 | i64::from(self.aversion as u32);
+        let versions = i64::from(self.version) << 32 | i64::from(self.aversion() as u32);
         let shape = i64::from(self.shape) << 8 | i64::from(tag);
         let fields = [self.czxid, self.mzxid, self.ctime, self.mtime, versions, shape, value];
-        self.content_digest = xxh3_64_with_seed(&self.payload, hash_numbers(fields, acl_hash));
+        let content = xxh3_64_with_seed(&self.payload, hash_numbers(fields, acl_hash));
+        content.wrapping_add(self.offspring_digest())
     }
 
     /// The term of [`Node::digest`] that children change, apart so that they need not hash the data.

@@ -81,7 +81,7 @@ impl Tree {
 
     #[inline]
     fn has_quotas(&self) -> bool {
-        self.forest[self.quota].directory.is_some()
+        self.forest[self.quota].directory().is_some()
     }
 
     /// The quotas on `path` and on its ancestors.

@@ -7,7 +7,7 @@ use std::ops::{Index, IndexMut};
 use triomphe::Arc;
 
 /// With its reference counts, a page of nodes just fits an allocator's 5 KiB size class.
-const PAGE: usize = 58;
+const PAGE: usize = 71;
 
 /// A slot's number. Members may number the same node differently, so no outcome depends on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -212,7 +212,7 @@ impl Write<'_> {
         let id = self.tree.forest.child(parent, name.as_bytes()).filter(|_| parent_path != "/");
         let id = id.ok_or(ErrorCode::NoNode)?;
         next_version(self.tree.forest[id].version, version)?;
-        if self.tree.forest[id].directory.is_some() {
+        if self.tree.forest[id].directory().is_some() {
             return Err(ErrorCode::NotEmpty);
         }
         self.tree.remove(self.stamp, id, path, self.changes);
@@ -235,7 +235,7 @@ impl Write<'_> {
         let id = self.tree.open(path, self.caller, perms::ADMIN)?;
         let forest = &mut self.tree.forest;
         let mut node = forest[id].clone();
-        node.aversion = next_version(node.aversion, version)?;
+        node.set_aversion(next_version(node.aversion(), version)?);
         node.acl = forest.acls.acquire(&acl);
         forest.swap(id, node);
         self.reply_stat(id);
