@@ -15,7 +15,7 @@ use futures::FutureExt;
 use futures::future::{join_all, select_ok};
 use parking_lot::Mutex;
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufStream};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::timeout;
 
@@ -28,6 +28,7 @@ use crate::dialling::{HANDSHAKE_LIMIT, Origin};
 /// The kernel holds no more than this of a link's unsent output. The rest waits in the link's own
 /// queue, where urgent messages can overtake it.
 const KERNEL_UNSENT_BYTES: u32 = 128 << 10;
+const TLS_BUFFER_BYTES: usize = 96 << 10;
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 /// A peer that takes a connection and says nothing for this long is presumably loading its data.
 const LOADING_AFTER: Duration = Duration::from_millis(250);
@@ -190,8 +191,8 @@ impl Greeter {
         SockRef::from(&stream).set_tcp_notsent_lowat(KERNEL_UNSENT_BYTES)?;
         let (stream, certificate) = match &self.tls {
             None => return Ok((Box::new(stream), None)),
-            Some(tls) if dialled => tls.connect(stream).await?,
-            Some(tls) => tls.accept(stream).await?,
+            Some(tls) if dialled => tls.connect(buffered(stream)).await?,
+            Some(tls) => tls.accept(buffered(stream)).await?,
         };
         Ok((Box::new(stream), certificate))
     }
@@ -210,7 +211,8 @@ impl Greeter {
                 home: self.home.announced(),
             },
         };
-        stream.write_all(&hello.encode()).await
+        stream.write_all(&hello.encode()).await?;
+        stream.flush().await
     }
 
     async fn hear_hello(&self, stream: &mut impl Stream) -> io::Result<Hello> {
@@ -294,6 +296,11 @@ impl Greeter {
             tracing::debug!("{complaint}");
         }
     }
+}
+
+/// TLS reads and writes a record at a time, and a large proposal is many records.
+fn buffered(stream: TcpStream) -> BufStream<TcpStream> {
+    BufStream::with_capacity(TLS_BUFFER_BYTES, TLS_BUFFER_BYTES, stream)
 }
 
 async fn resolve(name: &Address) -> Vec<SocketAddr> {

@@ -29,6 +29,9 @@ use trust::{Connections, Roots};
 
 /// For TLS 1.2: forward secrecy and authenticated encryption only.
 const DEFAULT_CIPHERS: &str = "ECDHE+AESGCM:ECDHE+CHACHA20";
+/// For TLS 1.3: OpenSSL's own three, but with the quickest first.
+const DEFAULT_SUITES: &str =
+    "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
 
 /// One key store and trust store, from which to accept and make connections. Clones are cheap.
 ///
@@ -175,6 +178,9 @@ fn context(
     builder.set_min_proto_version(Some(version(settings.min_version)))?;
     builder.set_max_proto_version(Some(version(settings.max_version)))?;
     builder.set_cipher_list(DEFAULT_CIPHERS)?;
+    builder.set_ciphersuites(DEFAULT_SUITES)?;
+    // Otherwise each record takes two system calls, one for its header and one for its body.
+    builder.set_read_ahead(true);
     builder.set_mode(
         SslMode::ACCEPT_MOVING_WRITE_BUFFER
             | SslMode::ENABLE_PARTIAL_WRITE
