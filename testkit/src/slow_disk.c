@@ -6,10 +6,11 @@
 // A seccomp filter catches the system calls themselves. A preloaded library would miss them in a
 // statically linked server.
 
+#define _GNU_SOURCE
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <pthread.h>
+#include <poll.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -52,32 +53,57 @@ static long long current_delay(void) {
     return micros;
 }
 
-// Waits, and then lets the real flush go ahead.
-static void *delay_flush(void *argument) {
-    struct seccomp_notif *flush = argument;
-    long long micros = current_delay();
-    struct timespec delay = {.tv_sec = micros / 1000000, .tv_nsec = micros % 1000000 * 1000};
-    if (micros > 0) nanosleep(&delay, NULL);
-    struct seccomp_notif_resp verdict = {.id = flush->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-    // The call is gone if a signal has interrupted it. It is announced again when it restarts.
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &verdict) != 0 && errno != ENOENT) fail("answering");
-    free(flush);
-    return NULL;
+static long long now_micros(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
 }
 
-static void delay_every_flush(void) {
-    for (;;) {
-        struct seccomp_notif *flush = calloc(1, sizeof *flush);
-        if (flush == NULL) fail("calloc");
-        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, flush) != 0) {
-            if (errno != EINTR && errno != ENOENT) fail("listening");
-            free(flush);
+// The flushes that are held, and when each may go ahead. A thread holds one at most.
+enum { MOST_HELD = 1024 };
+static struct {
+    __u64 id;
+    long long due;
+} held[MOST_HELD];
+static int held_count;
+
+static void hold_next_flush(void) {
+    struct seccomp_notif flush = {0};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &flush) != 0) {
+        if (errno != EINTR && errno != ENOENT) fail("listening");
+        return;
+    }
+    if (held_count == MOST_HELD) fail("too many flushes at once");
+    held[held_count].id = flush.id;
+    held[held_count++].due = now_micros() + current_delay();
+}
+
+// Lets the flushes that are due go ahead. Returns the microseconds until the next, or -1.
+static long long release_due_flushes(void) {
+    long long now = now_micros(), wait = -1;
+    for (int index = held_count - 1; index >= 0; index--) {
+        long long left = held[index].due - now;
+        if (left > 0) {
+            if (wait < 0 || left < wait) wait = left;
             continue;
         }
-        pthread_t thread;
-        errno = pthread_create(&thread, NULL, delay_flush, flush);
-        if (errno != 0) fail("pthread_create");
-        pthread_detach(thread);
+        struct seccomp_notif_resp verdict = {.id = held[index].id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+        // The call is gone if a signal has interrupted it. It is announced again when it restarts.
+        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &verdict) != 0 && errno != ENOENT) fail("answering");
+        held[index] = held[--held_count];
+    }
+    return wait;
+}
+
+// One thread serves them all, as a thread for each would take the processors from the server.
+static void delay_every_flush(void) {
+    for (;;) {
+        long long wait = release_due_flushes();
+        struct timespec limit = {.tv_sec = wait / 1000000, .tv_nsec = wait % 1000000 * 1000};
+        struct pollfd announcements = {.fd = listener, .events = POLLIN};
+        if (ppoll(&announcements, 1, wait < 0 ? NULL : &limit, NULL) < 0 && errno != EINTR) fail("waiting");
+        if (announcements.revents & POLLHUP) return;
+        if (announcements.revents & POLLIN) hold_next_flush();
     }
 }
 

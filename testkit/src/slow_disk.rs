@@ -10,7 +10,7 @@ use std::time::Duration;
 static LAUNCHER: LazyLock<&str> = LazyLock::new(|| {
     let (source, launcher) =
         (concat!(env!("CARGO_MANIFEST_DIR"), "/src/slow_disk.c"), "/run/slow-disk");
-    let status = Command::new("cc").args(["-Wall", "-pthread", "-o", launcher, source]).status();
+    let status = Command::new("cc").args(["-Wall", "-o", launcher, source]).status();
     assert!(status.expect("running cc").success(), "{source} does not compile");
     launcher
 });
