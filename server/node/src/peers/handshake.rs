@@ -15,7 +15,7 @@ use futures::FutureExt;
 use futures::future::{join_all, select_ok};
 use parking_lot::Mutex;
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufStream};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::timeout;
 
@@ -211,8 +211,7 @@ impl Greeter {
                 home: self.home.announced(),
             },
         };
-        stream.write_all(&hello.encode()).await?;
-        stream.flush().await
+        stream.write_all(&hello.encode()).await
     }
 
     async fn hear_hello(&self, stream: &mut impl Stream) -> io::Result<Hello> {
@@ -298,9 +297,10 @@ impl Greeter {
     }
 }
 
-/// TLS reads and writes a record at a time, and a large proposal is many records.
-fn buffered(stream: TcpStream) -> BufStream<TcpStream> {
-    BufStream::with_capacity(TLS_BUFFER_BYTES, TLS_BUFFER_BYTES, stream)
+/// TLS reads a record at a time, and a large proposal is many records. Writes have no buffer, as
+/// OpenSSL would fail a handshake whose flush had to wait, and no urgent frame could overtake it.
+fn buffered(stream: TcpStream) -> BufReader<TcpStream> {
+    BufReader::with_capacity(TLS_BUFFER_BYTES, stream)
 }
 
 async fn resolve(name: &Address) -> Vec<SocketAddr> {

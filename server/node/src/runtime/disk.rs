@@ -16,7 +16,6 @@ use crate::replica::Replica;
 use crate::{Fatal, Shared};
 
 const SNAPSHOT_LOG_BYTES: u64 = 64 << 20;
-const MAX_FLUSHES_UNDER_WAY: usize = 8;
 const IDLE_CHECK: Duration = Duration::from_millis(200);
 const USAGE_PERIOD: Duration = Duration::from_secs(2);
 
@@ -34,7 +33,7 @@ pub(super) fn run(
     loop {
         worker.tend_snapshots()?;
         worker.measure_usage();
-        let has_room = worker.flushers.under_way() < MAX_FLUSHES_UNDER_WAY;
+        let has_room = worker.flushers.has_room(Instant::now());
         let wait = if has_room { worker.announce_room() } else { IDLE_CHECK };
         select_biased! {
             recv(outcomes) -> outcome => worker.finish_flush(outcome.expect("a sender is held"))?,
@@ -72,7 +71,7 @@ impl Worker<'_> {
         }
         self.disk.prepare_for(&batch, || self.shared.service.inspect(Replica::tree_size));
         let appends = batch.iter().filter(|op| matches!(op, DiskOp::Append(_))).count();
-        let is_plain_flush = appends == batch.len() && self.flushers.under_way() == 0;
+        let is_plain_flush = appends == batch.len() && self.flushers.is_idle();
         self.replies.send(self.disk.execute(batch)?).ok();
         if is_plain_flush {
             self.pace.record_single(began.elapsed());

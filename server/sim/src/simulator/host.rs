@@ -64,6 +64,8 @@ pub(super) struct Host {
     /// When it was last unable to drop a client.
     pub frozen_at: Duration,
     faults: Vec<Fault>,
+    /// Its disk was repaired while it had yet to look at the outcome of a flush.
+    may_hold_failed_flush: bool,
     stopping_since: Option<Duration>,
     started: Duration,
     clock_error_ms: i64,
@@ -84,6 +86,7 @@ impl Host {
             is_rotten: false,
             frozen_at: Duration::ZERO,
             faults: Vec::new(),
+            may_hold_failed_flush: false,
             stopping_since: None,
             started: Duration::ZERO,
             clock_error_ms: 0,
@@ -177,12 +180,16 @@ impl Host {
         }
     }
 
+    fn is_disk_failing(&self) -> bool {
+        self.faults.iter().any(|fault| {
+            matches!(fault, Fault::CrashAfter(_) | Fault::FailSync(_) | Fault::FillDisk)
+        })
+    }
+
     /// A member may stop by itself only over a fault that its disk really has.
     fn fail(&mut self, fatal: &Fatal, world: &mut World) {
         tracing::debug!("member {} stops: {fatal}", self.id);
-        let is_failing = self.faults.iter().any(|fault| {
-            matches!(fault, Fault::CrashAfter(_) | Fault::FailSync(_) | Fault::FillDisk)
-        });
+        let is_failing = self.is_disk_failing() || self.may_hold_failed_flush;
         world.audit.tally.disk_failures += 1;
         match fatal {
             Fatal::Store(error) if error.kind() == ErrorKind::Disk && is_failing => {
@@ -202,7 +209,7 @@ impl Host {
         } else {
             self.disk.kill()
         }
-        (self.process, self.stopping_since) = (None, None);
+        (self.process, self.stopping_since, self.may_hold_failed_flush) = (None, None, false);
         self.frozen_at = world.agenda.now;
         self.faults.retain(|fault| !matches!(fault, Fault::Pause | Fault::StallApply));
         if is_silent {
@@ -266,6 +273,8 @@ impl Host {
         if self.stopping_since.is_some() {
             self.exit(Fault::Kill, world);
         }
+        self.may_hold_failed_flush |= self.is_disk_failing()
+            && self.process.as_ref().is_some_and(Process::has_unread_outcome);
         if !std::mem::take(&mut self.faults).is_empty() {
             tracing::debug!("member {} is repaired", self.id);
             self.disk.crash_after(NEVER);

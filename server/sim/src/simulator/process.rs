@@ -133,6 +133,10 @@ impl Process {
         self.settings.incarnation
     }
 
+    pub fn has_unread_outcome(&self) -> bool {
+        self.flushes.iter().any(|(_, flush)| matches!(flush, Overlapping::Synced(_)))
+    }
+
     pub fn is_service_tick_due(&self) -> bool {
         self.service.now().uptime >= self.service_tick
     }

@@ -190,8 +190,11 @@ impl Log {
         let file = self.dir.open_for(Name::Segment(self.active.number), Access::Write)?;
         // The kernel writes a page once at a time, so flushes that shared one could not overlap.
         self.pending.pad(self.active.end, self.options.page_bytes / SECTOR);
+        let is_small = offset_of(self.pending.sectors()) <= MAX_RUNWAY_FLUSH_BYTES as u64;
         self.write_pending()?;
-        self.extend_runway_early()?;
+        if is_small {
+            self.extend_runway_early()?;
+        }
         let end = self.end();
         Ok(self.under_way.begin(end, file))
     }

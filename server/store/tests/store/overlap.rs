@@ -131,3 +131,13 @@ fn flushes_do_not_overlap_in_a_directory_that_the_last_release_may_open() {
     append(&mut store, [1]).unwrap();
     assert!(!store.may_begin_flush() && store.begin_flush().is_err());
 }
+
+#[test]
+fn large_flushes_use_up_the_zeros_and_add_none() {
+    let (disk, mut store) = store_after_first_batch(0);
+    let size = || disk.files().into_iter().map(|(_, bytes)| bytes).max();
+    let before = size();
+    store.append(store.last() + 1, &[&[7; 100_000]]).unwrap();
+    let _under_way = store.begin_flush().unwrap();
+    assert_eq!(size(), before);
+}
