@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use consort_config::Config;
 use consort_node::Fatal;
-use consort_node::disk::{Disk, SnapshotPolicy};
-use consort_node::durable::{Opened, Place};
-use consort_node::routing::{Links, Routed, Router};
-use consort_node::service::{self, Connection, Next, Service};
+use consort_node::logic::disk::{Disk, SnapshotPolicy};
+use consort_node::logic::durable::{Opened, Place};
+use consort_node::logic::routing::{Links, Routed, Router};
+use consort_node::logic::service::{self, Connection, Next, Service};
 use consort_security::Users;
 use consort_store::{MemDisk, Options};
 use consort_wire::{ConnectRequest, frame};

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use consort_config::Config;
-use consort_node::disk::require_prepared;
-use consort_node::{Fatal, Http, Member, memory};
+use consort_node::logic::disk::require_prepared;
+use consort_node::{Fatal, Http, Member, detect_memory_limit};
 use consort_security::Security;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -97,7 +97,7 @@ pub fn block_on(
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 
-    allocator::keep_returning_memory(memory_limit.unwrap_or_else(memory::detect_limit))?;
+    allocator::keep_returning_memory(memory_limit.unwrap_or_else(detect_memory_limit))?;
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.thread_name("clients").enable_all().build()?;
     let outcome = runtime.block_on(members);

@@ -7,8 +7,8 @@ use crate::address::{parse_host, parse_id, parse_port};
 use crate::reader::Reader;
 use crate::value::{self, at_least, list, number, one_of, positive_if_set};
 use crate::{
-    Auth, Clients, Config, DigestAlgorithm, HttpPort, Listen, Memory, Mode, Peers, Role, Server,
-    Sessions, Storage, Whitelist, tls,
+    Auth, Clients, Config, Deployment, DigestAlgorithm, HttpPort, Listen, Memory, Peers, Role,
+    Server, Sessions, Storage, Whitelist, tls,
 };
 
 /// Requests travel whole in log entries and peer frames, which must stay bounded.
@@ -22,7 +22,7 @@ pub const WORDS: [&str; 18] = [
 
 /// What must be known before the member's id can be looked for.
 pub(crate) struct Layout {
-    pub mode: Mode,
+    pub deployment: Deployment,
     pub storage: Storage,
     pub servers: BTreeMap<u8, Server>,
 }
@@ -31,37 +31,37 @@ pub(crate) fn layout(r: &mut Reader) -> Layout {
     let managed = r.flag("consort.managed", false);
     let standalone_enabled = r.flag("standaloneEnabled", true);
     let servers = servers(r);
-    let mode = match servers.len() {
-        _ if managed => Mode::Managed,
-        0 => Mode::Standalone,
-        1 if standalone_enabled => Mode::Standalone,
-        _ => Mode::Ensemble,
+    let deployment = match servers.len() {
+        _ if managed => Deployment::Managed,
+        0 => Deployment::Standalone,
+        1 if standalone_enabled => Deployment::Standalone,
+        _ => Deployment::Ensemble,
     };
     let has_voter = servers.values().any(|server| server.role == Role::Participant);
     r.require(managed || servers.is_empty() || has_voter, "server.N", "none is a participant");
     // Each member of what was meant as an ensemble would serve an empty tree of its own.
     let is_alone_by_mistake = !managed && servers.is_empty() && !standalone_enabled;
     r.require(!is_alone_by_mistake, "standaloneEnabled", "is false, but there is no server.N line");
-    Layout { mode, storage: storage(r, mode), servers }
+    Layout { deployment, storage: storage(r, deployment), servers }
 }
 
 pub(crate) fn config(r: &mut Reader, layout: Layout, id: u8) -> Config {
-    let Layout { mode, storage, servers } = layout;
-    let clients = clients(r, id, servers.get(&id).filter(|_| mode != Mode::Managed));
+    let Layout { deployment, storage, servers } = layout;
+    let clients = clients(r, id, servers.get(&id).filter(|_| deployment != Deployment::Managed));
     let sessions = sessions(r);
-    let peers = peers(r, mode, id, servers);
+    let peers = peers(r, deployment, id, servers);
     let auth = auth(r, &clients);
     let admin = listen(r, "consort.adminPort", "consort.adminPortAddress");
     r.require(admin.is_none() || peers.tls.is_some(), "consort.adminPort", "needs sslQuorum=true");
     r.require(
-        admin.is_some() || mode != Mode::Managed,
+        admin.is_some() || deployment != Deployment::Managed,
         "consort.managed",
         "needs consort.adminPort",
     );
     let container_check_ms = r.or("znode.container.checkIntervalMs", at_least(1), 60_000);
     let config = Config {
         id,
-        mode,
+        deployment,
         storage,
         memory: memory(r),
         http: http(r),
@@ -100,19 +100,19 @@ fn servers(r: &mut Reader) -> BTreeMap<u8, Server> {
     servers
 }
 
-fn storage(r: &mut Reader, mode: Mode) -> Storage {
+fn storage(r: &mut Reader, deployment: Deployment) -> Storage {
     let data_dir = r.get("dataDir", value::path);
     r.require(data_dir.is_some(), "dataDir", "is not set");
     let data_dir = data_dir.unwrap_or_default();
     let log_dir = r.get("dataLogDir", value::path).unwrap_or_else(|| data_dir.clone());
     r.show("dataLogDir", log_dir.display());
     let mut autocreate = r.get("db.autocreate", value::boolean);
-    if mode == Mode::Managed {
+    if deployment == Deployment::Managed {
         autocreate = Some(false);
         r.show("db.autocreate", false);
     }
     let mut create_directories = r.flag("datadir.autocreate", true);
-    if mode == Mode::Managed && !create_directories {
+    if deployment == Deployment::Managed && !create_directories {
         r.ignore("datadir.autocreate", "the operator mounts the volumes, and new ones are empty");
         create_directories = true;
     }
@@ -183,7 +183,12 @@ fn sessions(r: &mut Reader) -> Sessions {
     Sessions { tick: Duration::from_millis(tick), min_timeout, max_timeout }
 }
 
-fn peers(r: &mut Reader, mode: Mode, id: u8, mut servers: BTreeMap<u8, Server>) -> Peers {
+fn peers(
+    r: &mut Reader,
+    deployment: Deployment,
+    id: u8,
+    mut servers: BTreeMap<u8, Server>,
+) -> Peers {
     r.get("electionAlg", one_of(&[("3", ())]));
     let own_line = servers.get(&id);
     let peer_type = r.get("peerType", str::parse::<Role>);
@@ -192,23 +197,23 @@ fn peers(r: &mut Reader, mode: Mode, id: u8, mut servers: BTreeMap<u8, Server>) 
     }
     let on_all_addresses = r.flag("quorumListenOnAllIPs", false);
     let port = r.get("consort.peerPort", parse_port);
-    let listen = match mode {
-        Mode::Standalone => None,
-        Mode::Ensemble => {
+    let listen = match deployment {
+        Deployment::Standalone => None,
+        Deployment::Ensemble => {
             r.require(own_line.is_some(), "myid", format!("is {id}, but there is no server.{id}"));
             own_line.map(|Server { peer, .. }| {
                 let host = Some(peer.host.as_str()).filter(|_| !on_all_addresses);
                 Listen::new(host, port.unwrap_or(peer.port))
             })
         }
-        Mode::Managed => {
+        Deployment::Managed => {
             r.require(port.is_some(), "consort.managed", "needs consort.peerPort");
             port.map(|port| Listen::new(None, port))
         }
     };
-    let reconfig = r.flag("reconfigEnabled", false) && mode != Mode::Managed;
+    let reconfig = r.flag("reconfigEnabled", false) && deployment != Deployment::Managed;
     r.show("reconfigEnabled", reconfig);
-    if mode == Mode::Standalone {
+    if deployment == Deployment::Standalone {
         servers.clear();
     }
     Peers { servers, listen, tls: tls::for_peers(r), reconfig }

@@ -7,7 +7,7 @@ use crate::address::parse_id;
 use crate::keys::{self, Layout};
 use crate::reader::Reader;
 use crate::text::{properties, read_text};
-use crate::{Config, Error, Mode, value};
+use crate::{Config, Deployment, Error, value};
 
 impl Config {
     /// Reads `zoo.cfg`, the `dynamicConfigFile` that it names, and `myid` unless `id` is given.
@@ -73,10 +73,12 @@ fn find_id(layout: &Layout) -> Result<u8, Error> {
     let path = layout.storage.data_dir.join("myid");
     let in_file = read_text(&path)
         .and_then(|text| parse_id(&text).map_err(|problem| Error::file(&path, problem)));
-    match layout.mode {
+    match layout.deployment {
         // Debian ships a `myid` that holds a sentence, and a standalone ZooKeeper never reads it.
-        Mode::Standalone => Ok(layout.servers.keys().next().copied().or(in_file.ok()).unwrap_or(1)),
-        Mode::Ensemble | Mode::Managed => in_file,
+        Deployment::Standalone => {
+            Ok(layout.servers.keys().next().copied().or(in_file.ok()).unwrap_or(1))
+        }
+        Deployment::Ensemble | Deployment::Managed => in_file,
     }
 }
 

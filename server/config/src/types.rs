@@ -12,7 +12,7 @@ use crate::{Listen, Server, Tls};
 pub struct Config {
     /// The myid. A standalone server that was given none is 1.
     pub id: u8,
-    pub mode: Mode,
+    pub deployment: Deployment,
     pub storage: Storage,
     pub clients: Clients,
     pub memory: Memory,
@@ -41,7 +41,7 @@ pub struct Config {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
+pub enum Deployment {
     /// A lone voter with no peer port.
     Standalone,
     /// An ensemble that its `server.N` lines found. This member has a line.
@@ -180,12 +180,12 @@ impl fmt::Display for Ignored {
 
 impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mode = match self.mode {
-            Mode::Standalone => "standalone",
-            Mode::Ensemble => "member of an ensemble",
-            Mode::Managed => "member of a managed ensemble",
+        let deployment = match self.deployment {
+            Deployment::Standalone => "standalone",
+            Deployment::Ensemble => "member of an ensemble",
+            Deployment::Managed => "member of a managed ensemble",
         };
-        writeln!(f, "# myid {}, {mode}", self.id)?;
+        writeln!(f, "# myid {}, {deployment}", self.id)?;
         for (key, value) in &self.effective {
             writeln!(f, "{key}={value}")?;
         }

@@ -26,7 +26,7 @@ pub enum Fatal {
          file was changed. Put the server lines back as they were, or move the data with \
          `consort backup` and `consort restore`"
     )]
-    OtherMode { dir: PathBuf, written_by: &'static str, described: &'static str },
+    OtherDeployment { dir: PathBuf, written_by: &'static str, described: &'static str },
 
     #[error(
         "the transaction at zxid {0} cannot be read, though its checksum holds. Run the release \
@@ -63,7 +63,7 @@ impl Fatal {
             Self::Diverged(_) => EXIT_DAMAGED_DATA,
             Self::Config(_)
             | Self::OtherMember { .. }
-            | Self::OtherMode { .. }
+            | Self::OtherDeployment { .. }
             | Self::UnreadableTransaction(_) => EXIT_BAD_CONFIGURATION,
             Self::NotSubmitted(_) | Self::System(_) => 1,
         }

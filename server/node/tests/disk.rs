@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use consort_node::Fatal;
-use consort_node::disk::{Disk, SnapshotPolicy};
-use consort_node::durable::{Opened, Place};
-use consort_node::replica::Replica;
+use consort_node::logic::disk::{Disk, SnapshotPolicy};
+use consort_node::logic::durable::{Opened, Place};
+use consort_node::logic::replica::Replica;
 use consort_store::{MemDisk, Options, Store};
 use consort_tree::Tree;
 use consort_zab::{Body, DiskOp, DiskReply, Entry, Identity, Membership, Zxid};

@@ -105,7 +105,11 @@ pub(crate) fn committed(local: &Local, epoch: u32) -> Zxid {
     let flushed_by = |id, incarnation| {
         let flushed = if (id, incarnation) == (local.settings.id, local.settings.incarnation) {
             local.durable
-        } else if local.peers.notice(id).is_some_and(|notice| notice.incarnation == incarnation) {
+        } else if local
+            .peers
+            .notification(id)
+            .is_some_and(|notification| notification.incarnation == incarnation)
+        {
             local.flush_reports.0.get(&id).map_or(Zxid::ZERO, |exchange| exchange.flushed)
         } else {
             Zxid::ZERO

@@ -5,7 +5,10 @@ use std::collections::VecDeque;
 use crate::disk_queue::Ticket;
 use crate::flush_reports;
 use crate::local::Local;
-use crate::{Body, Change, DiskOp, Event, MemberId, Message, Order, Refusal, Report, Stance, Zxid};
+use crate::{
+    Body, Change, DiskOp, ElectionState, Event, FollowerMessage, LeaderMessage, MemberId, Message,
+    Refusal, Zxid,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Follower {
@@ -53,11 +56,13 @@ impl Follower {
 
     /// Why this member can no longer follow, if so.
     pub fn reason_to_leave(&self, local: &Local) -> Option<&'static str> {
-        match local.peers.notice(self.leader).map(|notice| &notice.stance) {
+        match local.peers.notification(self.leader).map(|notification| &notification.election_state)
+        {
             None => Some("the link to it is down"),
-            Some(Stance::Leading { epoch, .. }) if *epoch == self.epoch => (local.promise.fenced
-                || local.disk_is_stuck())
-            .then_some("this member is unfit to follow"),
+            Some(ElectionState::Leading { epoch, .. }) if *epoch == self.epoch => {
+                (local.promise.fenced || local.disk_is_stuck())
+                    .then_some("this member is unfit to follow")
+            }
             Some(_) => Some("it has stepped down"),
         }
     }
@@ -68,33 +73,33 @@ impl Follower {
         }
     }
 
-    pub fn report(&self, local: &mut Local, report: Report) {
-        local.send(self.leader, Message::Report(report));
+    pub fn report(&self, local: &mut Local, report: FollowerMessage) {
+        local.send(self.leader, Message::ToLeader(report));
     }
 
     pub fn reconfigure(&mut self, local: &mut Local, id: u64, change: Change) {
         self.undecided_changes.push(id);
-        self.report(local, Report::Reconfigure { id, change });
+        self.report(local, FollowerMessage::Reconfigure { id, change });
     }
 
     pub fn snapshot_installed(&mut self) {
         self.stage = Stage::Matched;
     }
 
-    pub fn obey(&mut self, local: &mut Local, attempt: u64, order: Order) {
+    pub fn obey(&mut self, local: &mut Local, attempt: u64, body: LeaderMessage) {
         if attempt == self.attempt
-            && let Err(violation) = self.carry_out(local, order)
+            && let Err(violation) = self.carry_out(local, body)
         {
             local.disconnect(self.leader, violation);
         }
     }
 
-    fn carry_out(&mut self, local: &mut Local, order: Order) -> Result<(), &'static str> {
-        match (order, self.stage) {
-            (Order::Probe(round), _) => self.report(local, Report::Probed(round)),
-            (Order::TakeOver, _) => local.chosen = true,
+    fn carry_out(&mut self, local: &mut Local, body: LeaderMessage) -> Result<(), &'static str> {
+        match (body, self.stage) {
+            (LeaderMessage::Probe(round), _) => self.report(local, FollowerMessage::Probed(round)),
+            (LeaderMessage::TakeOver, _) => local.chosen = true,
             _ if local.installing => return Err("it sent more while a snapshot was installed"),
-            (Order::Resume(after), Stage::Unmatched) => {
+            (LeaderMessage::Resume(after), Stage::Unmatched) => {
                 if after < local.commit || !local.log.can_end_at(after) {
                     return Err("its history contradicts what this member knows to be committed");
                 }
@@ -103,7 +108,7 @@ impl Follower {
                 }
                 self.stage = Stage::Matched;
             }
-            (Order::Snapshot(chunk), Stage::Unmatched | Stage::Matched) => {
+            (LeaderMessage::Snapshot(chunk), Stage::Unmatched | Stage::Matched) => {
                 if chunk.zxid < local.commit {
                     return Err("it offered a snapshot that is behind this member");
                 }
@@ -111,7 +116,7 @@ impl Follower {
                 local.installing = chunk.is_last;
                 self.chunks.push_back(local.ask_disk(DiskOp::Receive(chunk)));
             }
-            (Order::Propose { previous, entry }, Stage::Matched) => {
+            (LeaderMessage::Propose { previous, entry }, Stage::Matched) => {
                 if previous != local.log.last() || entry.first_zxid() <= previous {
                     return Err("its proposal does not continue this member's log");
                 }
@@ -125,14 +130,14 @@ impl Follower {
                 }
                 local.append(entry);
             }
-            (Order::Commit(zxid), Stage::Matched) => {
+            (LeaderMessage::Commit(zxid), Stage::Matched) => {
                 local.commit = local.commit.max(zxid.min(local.log.last()));
             }
-            (Order::CatchUpTo(zxid), Stage::Matched) => self.catch_up_to = Some(zxid),
-            (Order::Confirmed { id, checkpoint }, Stage::Matched) => {
+            (LeaderMessage::CatchUpTo(zxid), Stage::Matched) => self.catch_up_to = Some(zxid),
+            (LeaderMessage::Confirmed { id, checkpoint }, Stage::Matched) => {
                 local.emit(Event::Confirmed { id, checkpoint });
             }
-            (Order::Verdict { id, outcome }, Stage::Matched) => {
+            (LeaderMessage::Verdict { id, outcome }, Stage::Matched) => {
                 self.undecided_changes.retain(|asked| *asked != id);
                 local.change_decided(id, outcome);
             }
@@ -146,16 +151,16 @@ impl Follower {
             self.stage = Stage::Unmatched;
             let Self { attempt, epoch, promised, .. } = *self;
             let epoch_ends = local.log.epoch_ends().to_vec();
-            self.report(local, Report::Follow { attempt, epoch, promised, epoch_ends });
+            self.report(local, FollowerMessage::Follow { attempt, epoch, promised, epoch_ends });
         }
         while self.chunks.pop_front_if(|ticket| local.is_done(*ticket)).is_some() {
-            self.report(local, Report::ChunkStored);
+            self.report(local, FollowerMessage::ChunkStored);
         }
         // Holding back the ack slows the leader to the pace at which this member applies.
         let keeping_up = local.unapplied.bytes() < local.settings.window_bytes;
         if self.stage == Stage::Matched && self.acked != Some(local.durable) && keeping_up {
             self.acked = Some(local.durable);
-            self.report(local, Report::Ack(local.durable));
+            self.report(local, FollowerMessage::Ack(local.durable));
         }
         if self.stage == Stage::Matched && self.is_up_to_date(local) {
             local.commit = local.commit.max(flush_reports::committed(local, self.epoch));
@@ -163,7 +168,7 @@ impl Follower {
         local.deliver();
         if self.is_up_to_date(local) {
             while let Some(submission) = local.outbox.next_to_send(local.settings.window_bytes) {
-                self.report(local, Report::Forward(submission));
+                self.report(local, FollowerMessage::Forward(submission));
             }
         }
     }

@@ -47,7 +47,7 @@ pub(crate) fn absent_members_allow(local: &Local, planned: &Membership, waited: 
 /// Observers count too, as one may hold the last copy of the history.
 fn absent_members(local: &Local, planned: &Membership) -> impl Iterator<Item = (MemberId, Role)> {
     let roles = planned.members.iter().map(|(&id, member)| (id, member.role));
-    roles.filter(|&(id, _)| id != local.settings.id && local.peers.notice(id).is_none())
+    roles.filter(|&(id, _)| id != local.settings.id && local.peers.notification(id).is_none())
 }
 
 /// The absent members that no length of waiting can excuse.
@@ -71,7 +71,9 @@ pub(crate) fn waiting(local: &Local) -> Option<Waiting> {
     if local.log.is_bound() {
         return lost_disks(local, local.founded_membership()?).map(Waiting::LostDisks);
     }
-    if let Some((holder, _)) = local.peers.notices().find(|(_, notice)| notice.bound) {
+    if let Some((holder, _)) =
+        local.peers.notifications().find(|(_, notification)| notification.bound)
+    {
         return Some(Waiting::ForQuorumOf(holder));
     }
     let Some(plan) = &local.founding else { return Some(Waiting::ForHistory) };
@@ -82,8 +84,9 @@ pub(crate) fn waiting(local: &Local) -> Option<Waiting> {
 /// The voters that are back on another disk, if no quorum is possible without their old ones.
 fn lost_disks(local: &Local, membership: &Membership) -> Option<Vec<MemberId>> {
     let is_replaced = |id, seated| {
-        let notice = local.peers.notice(id).filter(|notice| !local.is_foreign(notice));
-        notice.is_some_and(|notice| Some(notice.incarnation) != seated)
+        let notification =
+            local.peers.notification(id).filter(|notification| !local.is_foreign(notification));
+        notification.is_some_and(|notification| Some(notification.incarnation) != seated)
     };
     if membership.is_quorum(|id, seated| !is_replaced(id, Some(seated))) {
         return None;

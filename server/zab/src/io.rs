@@ -160,7 +160,7 @@ pub enum Event {
     /// Replace the state with the snapshot just installed. Submissions that were not yet
     /// delivered may or may not be in it, and are not sent again.
     Reset,
-    Standing(Standing),
+    StatusChanged(MemberStatus),
     /// On the leader: a member's [`Input::Confirm`].
     Noted(Bytes),
     /// Carries the leader's latest checkpoint.
@@ -176,7 +176,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum State {
+pub enum ServerState {
     #[default]
     Looking,
     Following,
@@ -187,8 +187,8 @@ pub enum State {
 /// A member's place in the ensemble. It is LOOKING until it has caught up with an established
 /// leader.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Standing {
-    pub state: State,
+pub struct MemberStatus {
+    pub state: ServerState,
     pub leader: Option<MemberId>,
     /// The epoch of the last delivered entry.
     pub epoch: u32,

@@ -6,7 +6,7 @@
 //!
 //! # How a leader comes to lead
 //!
-//! 1. **Election.** Members tell each other where they stand in a [`Notice`]. Each LOOKING voter
+//! 1. **Election.** Members tell each other where they stand in a [`Notification`]. Each LOOKING voter
 //!    backs the best candidate that it can reach. This only picks a likely winner; safety rests on
 //!    the next two steps.
 //! 2. **Agreement.** The winner names a new epoch. A voter saves it before answering and promises
@@ -46,14 +46,14 @@ mod zxid;
 pub use entry::{Body, Entry, Submission};
 pub use founding::{FoundingQuorum, Waiting};
 pub use io::{
-    Checkpoint, DiskOp, DiskReply, Effect, Event, FollowerStatus, Input, Now, Problem, Promise,
-    Recovered, SnapshotChunk, Standing, State,
+    Checkpoint, DiskOp, DiskReply, Effect, Event, FollowerStatus, Input, MemberStatus, Now,
+    Problem, Promise, Recovered, ServerState, SnapshotChunk,
 };
 pub use machine::Zab;
 pub use membership::{
     Change, Identity, Incarnation, Member, MemberId, Membership, Phase, Refusal, Role, Seats,
 };
-pub use message::{Keenness, Message, Notice, Order, Report, Stance};
+pub use message::{ElectionState, FollowerMessage, LeaderMessage, Message, Notification, Priority};
 pub use settings::Settings;
 pub use version::{HeldBackBy, Version};
 pub use zxid::Zxid;

@@ -10,8 +10,8 @@ use crate::log::{Log, Window};
 use crate::outbox::Outbox;
 use crate::peers::Peers;
 use crate::{
-    Checkpoint, DiskOp, Effect, Entry, Event, Identity, Keenness, MemberId, Membership, Message,
-    Notice, Now, Phase, Promise, Recovered, Refusal, Settings, Version, Zxid,
+    Checkpoint, DiskOp, Effect, Entry, Event, Identity, MemberId, Membership, Message,
+    Notification, Now, Phase, Priority, Promise, Recovered, Refusal, Settings, Version, Zxid,
 };
 
 /// Loading a snapshot is one disk operation, which may take this many times as long as another.
@@ -156,8 +156,8 @@ impl Local {
         // other's being unfit would change their minds with every notice.
         let peers_tell = self.log.ensemble_version() >= Version::V2;
         let is_known_to_be_slow = |id| {
-            let keenness = self.peers.notice(id).map(|notice| notice.keenness);
-            peers_tell && matches!(keenness, Some(Keenness::Slow | Keenness::Unfit))
+            let priority = self.peers.notification(id).map(|notification| notification.priority);
+            peers_tell && matches!(priority, Some(Priority::SlowDisk | Priority::Ineligible))
         };
         self.founded_membership().is_some_and(|membership| {
             membership.is_quorum(|id, _| id != self.settings.id && !is_known_to_be_slow(id))
@@ -261,25 +261,25 @@ impl Local {
     }
 
     /// Whether this member and the peer each hold the history of a different ensemble.
-    pub fn is_foreign(&self, peer: &Notice) -> bool {
+    pub fn is_foreign(&self, peer: &Notification) -> bool {
         peer.bound && self.log.is_bound() && peer.identity != self.identity()
     }
 
-    pub fn keenness(&self) -> Keenness {
+    pub fn priority(&self) -> Priority {
         let Settings { id, incarnation, .. } = self.settings;
         let leaving = self.founded_membership().is_some_and(|m| !m.keeps_vote(id, incarnation));
         if self.promise.fenced || self.installing || self.disk_is_stuck() {
-            Keenness::Unfit
+            Priority::Ineligible
         } else if self.now.uptime < self.shy_until {
-            Keenness::Shy
+            Priority::BackingOff
         } else if self.retiring || leaving {
-            Keenness::Reluctant
+            Priority::Leaving
         } else if self.disk_is_slow() && self.log.ensemble_version() >= Version::V2 {
-            Keenness::Slow
+            Priority::SlowDisk
         } else if self.chosen {
-            Keenness::Chosen
+            Priority::Successor
         } else {
-            Keenness::Keen
+            Priority::Normal
         }
     }
 }

@@ -10,9 +10,10 @@ use crate::founding::{self, FoundingPlan};
 use crate::leader::Leader;
 use crate::local::Local;
 use crate::{
-    DiskOp, DiskReply, Effect, Event, FollowerStatus, FoundingQuorum, HeldBackBy, Input, Keenness,
-    MemberId, Membership, Message, Notice, Now, Problem, Recovered, Refusal, Report, Role,
-    Settings, Stance, Standing, State, Version, Waiting, Zxid,
+    DiskOp, DiskReply, Effect, ElectionState, Event, FollowerMessage, FollowerStatus,
+    FoundingQuorum, HeldBackBy, Input, MemberId, MemberStatus, Membership, Message, Notification,
+    Now, Priority, Problem, Recovered, Refusal, Role, ServerState, Settings, Version, Waiting,
+    Zxid,
 };
 
 /// See the [crate documentation](crate) for how to drive it.
@@ -21,8 +22,8 @@ pub struct Zab {
     local: Local,
     mode: Mode,
     /// The last notice sent to every peer, and when.
-    published: Option<(Notice, Duration)>,
-    standing: Standing,
+    published: Option<(Notification, Duration)>,
+    member_status: MemberStatus,
     polled_at: Duration,
 }
 
@@ -39,7 +40,7 @@ impl Zab {
             local: Local::new(settings, recovered, now),
             mode: Mode::Looking(Election::default()),
             published: None,
-            standing: Standing::default(),
+            member_status: MemberStatus::default(),
             polled_at: now.uptime,
         }
     }
@@ -87,7 +88,7 @@ impl Zab {
                 // The peer's first word comes a round trip after the link, not a heartbeat.
                 let first_word = now.uptime + self.local.settings.silence;
                 self.local.peers.link_up(peer, boot, newest_version, first_word);
-                self.local.send(peer, Message::Notice(self.notice()));
+                self.local.send(peer, Message::Notification(self.notification()));
                 // The others must not be left with an older notice than this peer.
                 self.published = None;
             }
@@ -118,7 +119,7 @@ impl Zab {
                     leader.confirm(local, local.settings.id, id, note);
                 }
                 Mode::Following(follower) if up_to_date => {
-                    follower.report(local, Report::Confirm { id, note });
+                    follower.report(local, FollowerMessage::Confirm { id, note });
                 }
                 _ => {}
             },
@@ -142,13 +143,13 @@ impl Zab {
         self.leave_if_due();
         while self.poll_mode() {}
         self.publish();
-        self.announce_standing();
-        flush_reports::send(&mut self.local, self.standing.leader);
+        self.announce_member_status();
+        flush_reports::send(&mut self.local, self.member_status.leader);
         self.local.effects.drain(..)
     }
 
-    pub fn standing(&self) -> Standing {
-        self.standing
+    pub fn member_status(&self) -> MemberStatus {
+        self.member_status
     }
 
     /// The latest membership in the log, committed or not: the members to keep links with.
@@ -193,9 +194,10 @@ impl Zab {
         if self.local.promise.fenced {
             return Some(Problem::Fenced);
         }
-        let mut notices = self.local.peers.notices();
-        let (peer, notice) = notices.find(|(_, notice)| self.local.is_foreign(notice))?;
-        let ensemble = notice.identity?.ensemble;
+        let mut notifications = self.local.peers.notifications();
+        let (peer, notification) =
+            notifications.find(|(_, notification)| self.local.is_foreign(notification))?;
+        let ensemble = notification.identity?.ensemble;
         matches!(self.mode, Mode::Looking(_)).then_some(Problem::Foreign { peer, ensemble })
     }
 
@@ -205,9 +207,9 @@ impl Zab {
     }
 
     /// What this member would tell its peers now.
-    pub fn notice(&self) -> Notice {
+    pub fn notification(&self) -> Notification {
         let local = &self.local;
-        Notice {
+        Notification {
             incarnation: local.settings.incarnation,
             identity: local.identity(),
             bound: local.log.is_bound(),
@@ -215,11 +217,11 @@ impl Zab {
             last: local.log.last(),
             delivered: local.log.delivered().min(local.durable),
             up_to_date: self.is_up_to_date(),
-            keenness: local.keenness(),
-            stance: match &self.mode {
-                Mode::Looking(election) => election.stance(),
-                Mode::Following(f) => Stance::Following { leader: f.leader, epoch: f.epoch },
-                Mode::Leading(leader) => leader.stance(),
+            priority: local.priority(),
+            election_state: match &self.mode {
+                Mode::Looking(election) => election.election_state(),
+                Mode::Following(f) => ElectionState::Following { leader: f.leader, epoch: f.epoch },
+                Mode::Leading(leader) => leader.election_state(),
             },
         }
     }
@@ -247,28 +249,28 @@ impl Zab {
             return;
         }
         match (message, &mut self.mode) {
-            (Message::Notice(notice), _) => self.noticed(from, notice),
-            (Message::Order { attempt, order }, Mode::Following(f)) if f.leader == from => {
-                f.obey(local, attempt, order);
+            (Message::Notification(notification), _) => self.noticed(from, notification),
+            (Message::FromLeader { attempt, body }, Mode::Following(f)) if f.leader == from => {
+                f.obey(local, attempt, body);
             }
             (Message::Stream(stream), _) => local.flush_reports.heard_stream(from, stream),
             (Message::Flushed(zxid), _) => local.flush_reports.heard_flushed(from, zxid),
-            (Message::Report(report), Mode::Leading(leader)) => leader.heed(local, from, report),
+            (Message::ToLeader(report), Mode::Leading(leader)) => leader.heed(local, from, report),
             _ => {}
         }
-        self.notice_disconnection(from);
+        self.notification_disconnection(from);
     }
 
     /// Lets the role catch up with a link that it has just cut itself.
-    fn notice_disconnection(&mut self, peer: MemberId) {
+    fn notification_disconnection(&mut self, peer: MemberId) {
         if !self.local.peers.is_linked(peer) {
             self.link_down(peer);
         }
     }
 
-    fn noticed(&mut self, from: MemberId, notice: Notice) {
+    fn noticed(&mut self, from: MemberId, notification: Notification) {
         let local = &mut self.local;
-        let replaced = notice.identity.and_then(|identity| identity.predecessor);
+        let replaced = notification.identity.and_then(|identity| identity.predecessor);
         let ours = local.identity().map(|identity| identity.ensemble);
         if replaced.is_some() && replaced == ours && !local.promise.fenced {
             tracing::error!("member {from} belongs to a recovery that replaced this ensemble");
@@ -276,9 +278,9 @@ impl Zab {
             local.ask_disk(DiskOp::Save(local.promise));
         }
         if let Mode::Leading(leader) = &mut self.mode {
-            leader.noticed(local, from, &notice);
+            leader.noticed(local, from, &notification);
         }
-        local.peers.noticed(from, notice);
+        local.peers.noticed(from, notification);
         self.leave_if_due();
     }
 
@@ -306,7 +308,7 @@ impl Zab {
                 Mode::Leading(leader),
             ) => {
                 leader.disk_read(local, reply);
-                self.notice_disconnection(peer);
+                self.notification_disconnection(peer);
             }
             _ => {}
         }
@@ -387,47 +389,52 @@ impl Zab {
 
     /// Sends the notice if a heartbeat is due, or if it has changed in a way that peers act on.
     fn publish(&mut self) {
-        let notice = self.notice();
+        let notification = self.notification();
         let now = self.local.now.uptime;
         let current = self.published.as_ref().is_some_and(|(sent, at)| {
             // The log moves with every write, and only elections look at it.
-            let same = if notice.up_to_date {
-                *sent == Notice { last: sent.last, delivered: sent.delivered, ..notice.clone() }
+            let same = if notification.up_to_date {
+                *sent
+                    == Notification {
+                        last: sent.last,
+                        delivered: sent.delivered,
+                        ..notification.clone()
+                    }
             } else {
-                *sent == notice
+                *sent == notification
             };
             same && now < *at + self.local.settings.heartbeat
         });
         if !current {
-            let send = |peer| Effect::Send(peer, Message::Notice(notice.clone()));
+            let send = |peer| Effect::Send(peer, Message::Notification(notification.clone()));
             self.local.effects.extend(self.local.peers.linked().map(send));
-            self.published = Some((notice, now));
+            self.published = Some((notification, now));
         }
     }
 
-    fn announce_standing(&mut self) {
+    fn announce_member_status(&mut self) {
         let Settings { id, incarnation, .. } = self.local.settings;
         let me = self.committed_membership().and_then(|membership| membership.members.get(&id));
         let votes = me.is_some_and(|me| me.role == Role::Voter);
         let (state, leader) = match &self.mode {
-            _ if !self.is_up_to_date() => (State::Looking, None),
-            Mode::Following(follower) if votes => (State::Following, Some(follower.leader)),
-            Mode::Following(follower) => (State::Observing, Some(follower.leader)),
-            _ => (State::Leading, Some(id)),
+            _ if !self.is_up_to_date() => (ServerState::Looking, None),
+            Mode::Following(follower) if votes => (ServerState::Following, Some(follower.leader)),
+            Mode::Following(follower) => (ServerState::Observing, Some(follower.leader)),
+            _ => (ServerState::Leading, Some(id)),
         };
         // A change under way may still count on a seat that this member held with an earlier disk.
         let holds_its_seats = |membership: &Arc<Membership>| {
             membership.all_seats().all(|(seat, holder)| seat != id || holder == Some(incarnation))
         };
-        let serving = state != State::Looking
-            && self.local.keenness() != Keenness::Unfit
+        let serving = state != ServerState::Looking
+            && self.local.priority() != Priority::Ineligible
             && me.is_some()
             && self.committed_membership().is_some_and(holds_its_seats);
-        let standing =
-            Standing { state, leader, epoch: self.local.log.delivered().epoch(), serving };
-        if standing != self.standing {
-            self.standing = standing;
-            self.local.emit(Event::Standing(standing));
+        let member_status =
+            MemberStatus { state, leader, epoch: self.local.log.delivered().epoch(), serving };
+        if member_status != self.member_status {
+            self.member_status = member_status;
+            self.local.emit(Event::StatusChanged(member_status));
         }
     }
 }

@@ -16,15 +16,15 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Message {
-    Notice(Notice),
-    /// From a leader. `attempt` repeats the number in [`Report::Follow`], so that a follower can
+    Notification(Notification),
+    /// From a leader. `attempt` repeats the number in [`FollowerMessage::Follow`], so that a follower can
     /// tell orders that were meant for an earlier try.
-    Order {
+    FromLeader {
         attempt: u64,
-        order: Order,
+        body: LeaderMessage,
     },
     /// To a leader.
-    Report(Report),
+    ToLeader(FollowerMessage),
     /// Since version 2. The sender's submissions carry this stream, and it wants to hear when they
     /// have been flushed.
     Stream(u64),
@@ -38,15 +38,17 @@ impl Message {
     pub fn is_urgent(&self) -> bool {
         matches!(
             self,
-            Self::Order { order: Order::Probe(_) | Order::Confirmed { .. }, .. }
-                | Self::Report(Report::Probed(_) | Report::Confirm { .. })
+            Self::FromLeader {
+                body: LeaderMessage::Probe(_) | LeaderMessage::Confirmed { .. },
+                ..
+            } | Self::ToLeader(FollowerMessage::Probed(_) | FollowerMessage::Confirm { .. })
         )
     }
 }
 
 /// Where a member stands. Sent on every link when it changes, and again as a heartbeat.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Notice {
+pub struct Notification {
     pub incarnation: Incarnation,
     /// Whose history it holds, if any.
     pub identity: Option<Identity>,
@@ -58,15 +60,15 @@ pub struct Notice {
     pub delivered: Zxid,
     /// It has caught up with an established leader.
     pub up_to_date: bool,
-    pub keenness: Keenness,
-    pub stance: Stance,
+    pub priority: Priority,
+    pub election_state: ElectionState,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Stance {
+pub enum ElectionState {
     Looking {
         /// The voters whose votes it asks for. Empty unless it is a candidate.
-        canvass: Vec<MemberId>,
+        asked_voters: Vec<MemberId>,
         vote: Option<MemberId>,
     },
     Following {
@@ -84,22 +86,22 @@ pub enum Stance {
 ///
 /// The numbers give the order. The encoding goes by position, so later variants come last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Keenness {
+pub enum Priority {
     /// It can neither lead nor follow: its disk is stuck or busy, or it has been fenced out.
-    Unfit = 0,
+    Ineligible = 0,
     /// It has just failed to lead, and gives the others a turn.
-    Shy = 1,
+    BackingOff = 1,
     /// It is on its way out, and leads only if nobody else can.
-    Reluctant = 3,
-    Keen = 4,
+    Leaving = 3,
+    Normal = 4,
     /// The last leader picked it.
-    Chosen = 5,
+    Successor = 5,
     /// Since version 2. Its flushes take seconds, so it is no replacement for a slow peer.
-    Slow = 2,
+    SlowDisk = 2,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Order {
+pub enum LeaderMessage {
     /// Drop whatever follows this zxid; proposals continue from it.
     Resume(Zxid),
     Snapshot(SnapshotChunk),
@@ -127,7 +129,7 @@ pub enum Order {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Report {
+pub enum FollowerMessage {
     /// Sent once the epoch, and everything logged before it, is on disk.
     Follow {
         attempt: u64,

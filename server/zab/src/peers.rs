@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{Incarnation, MemberId, Notice, Version, Zxid};
+use crate::{Incarnation, MemberId, Notification, Version, Zxid};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Peers {
@@ -18,7 +18,7 @@ pub(crate) struct Peers {
 struct Link {
     boot: u64,
     heard_at: Duration,
-    notice: Option<Notice>,
+    notification: Option<Notification>,
     newest_version: Version,
 }
 
@@ -40,7 +40,7 @@ impl Peers {
         newest_version: Version,
         heard_at: Duration,
     ) {
-        self.links.insert(id, Link { boot, heard_at, notice: None, newest_version });
+        self.links.insert(id, Link { boot, heard_at, notification: None, newest_version });
     }
 
     pub fn link_down(&mut self, id: MemberId) {
@@ -60,26 +60,26 @@ impl Peers {
         self.links.get_mut(&id).map(|link| link.heard_at = now).is_some()
     }
 
-    pub fn noticed(&mut self, id: MemberId, notice: Notice) {
+    pub fn noticed(&mut self, id: MemberId, notification: Notification) {
         self.loading.remove(&id);
         let Some(link) = self.links.get_mut(&id) else { return };
-        let (incarnation, boot) = (notice.incarnation, link.boot);
+        let (incarnation, boot) = (notification.incarnation, link.boot);
         let blank = Memory { incarnation, boot, delivered: Zxid::ZERO, rolled_back: false };
         let memory = self.memories.entry(id).or_insert(blank.clone());
-        if memory.incarnation != notice.incarnation {
+        if memory.incarnation != notification.incarnation {
             *memory = blank;
         }
         // A link whose handshake was held up can bring an old notice after newer ones. So the
         // process that was known to hold the history clears its name by showing that it still does.
         // Any other process must catch up first, as it may have forgotten its promises too.
-        let is_whole = notice.last >= memory.delivered;
-        if notice.up_to_date || boot == memory.boot && is_whole {
+        let is_whole = notification.last >= memory.delivered;
+        if notification.up_to_date || boot == memory.boot && is_whole {
             memory.rolled_back = false;
         } else if !is_whole && !memory.rolled_back {
             tracing::warn!(
                 "member {id} is back at {} after reaching {}: its disk was rolled back, so it \
                  has no vote until it has caught up",
-                notice.last,
+                notification.last,
                 memory.delivered
             );
             memory.rolled_back = true;
@@ -88,10 +88,10 @@ impl Peers {
             memory.boot = boot;
         }
         // A lone founding entry may yet be replaced by a rival's.
-        if notice.bound {
-            memory.delivered = memory.delivered.max(notice.delivered);
+        if notification.bound {
+            memory.delivered = memory.delivered.max(notification.delivered);
         }
-        link.notice = Some(notice);
+        link.notification = Some(notification);
     }
 
     pub fn is_rolled_back(&self, id: MemberId) -> bool {
@@ -106,12 +106,12 @@ impl Peers {
         self.links.keys().copied()
     }
 
-    pub fn notice(&self, id: MemberId) -> Option<&Notice> {
-        self.links.get(&id)?.notice.as_ref()
+    pub fn notification(&self, id: MemberId) -> Option<&Notification> {
+        self.links.get(&id)?.notification.as_ref()
     }
 
-    pub fn notices(&self) -> impl Iterator<Item = (MemberId, &Notice)> {
-        self.links.iter().filter_map(|(&id, link)| Some((id, link.notice.as_ref()?)))
+    pub fn notifications(&self) -> impl Iterator<Item = (MemberId, &Notification)> {
+        self.links.iter().filter_map(|(&id, link)| Some((id, link.notification.as_ref()?)))
     }
 
     /// The latest version that a linked peer supports.
@@ -139,13 +139,13 @@ impl Peers {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Keenness, Stance};
+    use crate::{ElectionState, Priority};
 
     const PEER: MemberId = 2;
 
     fn hear(peers: &mut Peers, boot: u64, counter: u32) -> bool {
         let zxid = Zxid::new(1, counter);
-        let notice = Notice {
+        let notification = Notification {
             incarnation: 1,
             identity: None,
             bound: true,
@@ -153,16 +153,16 @@ mod tests {
             last: zxid,
             delivered: zxid,
             up_to_date: false,
-            keenness: Keenness::Keen,
-            stance: Stance::Looking { canvass: Vec::new(), vote: None },
+            priority: Priority::Normal,
+            election_state: ElectionState::Looking { asked_voters: Vec::new(), vote: None },
         };
         peers.link_up(PEER, boot, Version::NEWEST, Duration::ZERO);
-        peers.noticed(PEER, notice);
+        peers.noticed(PEER, notification);
         peers.is_rolled_back(PEER)
     }
 
     #[test]
-    fn a_late_notice_costs_no_vote_once_the_running_process_is_heard_again() {
+    fn a_late_notification_costs_no_vote_once_the_running_process_is_heard_again() {
         let (earlier_process, running_process) = (10, 11);
         for late_process in [earlier_process, running_process] {
             let mut peers = Peers::default();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use consort_node::backup::{Directories, Seed, SeedError};
+use consort_node::offline::{Directories, Seed, SeedError};
 use consort_tree::Builder;
 use consort_zab::Zxid;
 use indicatif::HumanCount;

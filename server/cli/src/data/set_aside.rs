@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use consort_admin::{EXIT_BAD_CONFIGURATION, EXIT_DISK_FAILURE};
-use consort_node::backup::{Directories, SetAsideError};
+use consort_node::offline::{Directories, SetAsideError};
 use jiff::Timestamp;
 use serde_json::json;
 

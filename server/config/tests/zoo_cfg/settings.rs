@@ -1,6 +1,6 @@
 //! What keys mean.
 
-use consort_config::{ClientAuth, Config, Listen, Mode, TlsVersion, Verdict, judge};
+use consort_config::{ClientAuth, Config, Deployment, Listen, TlsVersion, Verdict, judge};
 
 use crate::{Home, THREE, ignored_keys, load};
 
@@ -24,8 +24,11 @@ fn a_system_property_is_the_same_key_with_or_without_its_prefix() {
 
 #[test]
 fn one_server_line_is_an_ensemble_only_if_standalone_is_off() {
-    assert_eq!(load("server.1=zk1:2888:3888").mode, Mode::Standalone);
-    assert_eq!(load("server.1=zk1:2888:3888\nstandaloneEnabled=false").mode, Mode::Ensemble);
+    assert_eq!(load("server.1=zk1:2888:3888").deployment, Deployment::Standalone);
+    assert_eq!(
+        load("server.1=zk1:2888:3888\nstandaloneEnabled=false").deployment,
+        Deployment::Ensemble
+    );
 }
 
 #[test]

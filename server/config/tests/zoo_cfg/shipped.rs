@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use consort_config::{HttpPort, Listen, Mode, Role};
+use consort_config::{Deployment, HttpPort, Listen, Role};
 
 use crate::{Home, ignored_keys};
 
@@ -15,7 +15,7 @@ fn debian_runs_standalone_although_its_myid_holds_a_sentence() {
     let config = Home::with_id("put this server's id here (1-255)\n")
         .load("# ticks \ntickTime=2000\ninitLimit=10\nsyncLimit=5\ndataDir=$HOME\nclientPort=2181\n#maxClientCnxns=60\n\n")
         .unwrap();
-    assert_eq!((config.mode, config.id), (Mode::Standalone, 1));
+    assert_eq!((config.deployment, config.id), (Deployment::Standalone, 1));
     assert_eq!(config.clients.plain, Some(Listen::new(None, 2181)));
     assert_eq!(config.clients.max_per_address, Some(60));
     assert_eq!(config.sessions.min_timeout, Duration::from_secs(4));
@@ -28,7 +28,7 @@ fn debian_runs_standalone_although_its_myid_holds_a_sentence() {
 fn the_docker_image_takes_its_client_port_from_its_only_server_line() {
     let home = Home::with_id("1\n");
     let config = home.load(&format!("{DOCKER}server.1=localhost:2888:3888;2181\n")).unwrap();
-    assert_eq!(config.mode, Mode::Standalone);
+    assert_eq!(config.deployment, Deployment::Standalone);
     assert_eq!(config.clients.plain, Some(Listen::new(None, 2181)));
     assert_eq!(config.peers.listen, None);
     assert_eq!(config.storage.log_dir, home.0.path().join("datalog"));
@@ -39,7 +39,7 @@ fn a_docker_compose_member_may_call_itself_by_the_wildcard_address() {
     let servers = "server.1=zoo1:2888:3888;2181\nserver.2=0.0.0.0:2888:3888;2181\n\
                    server.3=zoo3:2888:3888;2181\n";
     let config = Home::with_id("2\n").load(&format!("{DOCKER}{servers}")).unwrap();
-    assert_eq!((config.mode, config.id), (Mode::Ensemble, 2));
+    assert_eq!((config.deployment, config.id), (Deployment::Ensemble, 2));
     assert_eq!(config.peers.listen, Some(Listen::new(None, 2888)));
     assert_eq!(
         config.peers.servers[&3].line(3),

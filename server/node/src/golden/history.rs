@@ -12,10 +12,10 @@ use consort_zab::{
 };
 
 use super::Golden;
-use crate::codec;
-use crate::durable::State;
-use crate::replica::Replica;
-use crate::transaction::{Handshake, Header, TreeLimit};
+use crate::logic::codec;
+use crate::logic::durable::StateFile;
+use crate::logic::replica::Replica;
+use crate::logic::transaction::{Handshake, Header, TreeLimit};
 
 const EPOCH: u32 = 1;
 
@@ -126,7 +126,7 @@ fn create<'a>(path: &'a str, mode: CreateMode) -> Request<'a> {
 
 pub(super) fn add_version_1(golden: &mut Golden) {
     let promise = Promise { accepted_epoch: 7, fenced: true };
-    golden.add("state-file", &State { owner: Some(2), incarnation: 0x1111, promise });
+    golden.add("state-file", &StateFile { owner: Some(2), incarnation: 0x1111, promise });
     golden.add("seed-membership", &membership(Zxid::ZERO, Phase::Unfounded));
 
     let mut history = History { golden, replica: Replica::default(), session: (0, 0) };

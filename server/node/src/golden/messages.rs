@@ -5,26 +5,26 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use consort_zab::{
-    Body, Change, Checkpoint, Entry, Identity, Keenness, Message, Notice, Order, Refusal, Report,
-    Role, SnapshotChunk, Stance, Submission, Version, Zxid,
+    Body, Change, Checkpoint, ElectionState, Entry, FollowerMessage, Identity, LeaderMessage,
+    Message, Notification, Priority, Refusal, Role, SnapshotChunk, Submission, Version, Zxid,
 };
 
 use super::Golden;
-use crate::peers::Frame;
-use crate::peers::hello::{Extension, Greeting, Hello};
+use crate::runtime::peers::Frame;
+use crate::runtime::peers::hello::{Extension, Greeting, Hello};
 
 pub(super) fn add_version_1(golden: &mut Golden) {
-    for (name, notice) in notices() {
-        golden.add(&format!("notice-{name}"), &Frame::Zab(Message::Notice(notice)));
+    for (name, notification) in notifications() {
+        golden.add(&format!("notice-{name}"), &Frame::Zab(Message::Notification(notification)));
     }
-    for (name, order) in orders() {
-        golden.add(&format!("order-{name}"), &Frame::Zab(Message::Order { attempt: 3, order }));
+    for (name, body) in orders() {
+        golden.add(&format!("order-{name}"), &Frame::Zab(Message::FromLeader { attempt: 3, body }));
     }
     for (name, refusal) in refusals() {
         golden.add(&format!("refusal-{name}"), &refusal);
     }
     for (name, report) in reports() {
-        golden.add(&format!("report-{name}"), &Frame::Zab(Message::Report(report)));
+        golden.add(&format!("report-{name}"), &Frame::Zab(Message::ToLeader(report)));
     }
     golden.add("introduce", &Frame::Introduce { id: 4, address: "four:2888".into() });
 }
@@ -32,7 +32,7 @@ pub(super) fn add_version_1(golden: &mut Golden) {
 pub(super) fn add_version_2(golden: &mut Golden) {
     golden.add("stream", &Frame::Zab(Message::Stream(0x4444)));
     golden.add("flushed", &Frame::Zab(Message::Flushed(Zxid::new(7, 3))));
-    golden.add("keenness-slow", &Keenness::Slow);
+    golden.add("keenness-slow", &Priority::SlowDisk);
     golden.add_bytes("hello", &hello(Version::V2).encode());
 }
 
@@ -58,8 +58,8 @@ async fn a_hello_of_version_1_is_read_and_so_is_one_with_parts_from_a_later_rele
     assert_eq!(Hello::read(&mut &later[..]).await.unwrap(), hello(Version(3)));
 }
 
-fn notices() -> [(&'static str, Notice); 5] {
-    let notice = |keenness, stance| Notice {
+fn notifications() -> [(&'static str, Notification); 5] {
+    let notification = |priority, election_state| Notification {
         incarnation: 0x1111,
         identity: Some(Identity { ensemble: 0x2222, predecessor: Some(0x3333) }),
         bound: true,
@@ -67,16 +67,22 @@ fn notices() -> [(&'static str, Notice); 5] {
         last: Zxid::new(6, 9),
         delivered: Zxid::new(6, 8),
         up_to_date: false,
-        keenness,
-        stance,
+        priority,
+        election_state,
     };
-    let looking = Stance::Looking { canvass: vec![1, 2, 3], vote: Some(2) };
+    let looking = ElectionState::Looking { asked_voters: vec![1, 2, 3], vote: Some(2) };
     [
-        ("unfit", notice(Keenness::Unfit, looking.clone())),
-        ("shy", notice(Keenness::Shy, looking.clone())),
-        ("chosen", notice(Keenness::Chosen, looking)),
-        ("following", notice(Keenness::Reluctant, Stance::Following { leader: 2, epoch: 7 })),
-        ("leading", notice(Keenness::Keen, Stance::Leading { epoch: 7, agreed: true })),
+        ("unfit", notification(Priority::Ineligible, looking.clone())),
+        ("shy", notification(Priority::BackingOff, looking.clone())),
+        ("chosen", notification(Priority::Successor, looking)),
+        (
+            "following",
+            notification(Priority::Leaving, ElectionState::Following { leader: 2, epoch: 7 }),
+        ),
+        (
+            "leading",
+            notification(Priority::Normal, ElectionState::Leading { epoch: 7, agreed: true }),
+        ),
     ]
 }
 
@@ -84,22 +90,28 @@ fn submission() -> Submission {
     Submission { stream: 0x4444, sequence: 5, count: 2, payload: Bytes::from_static(b"payload") }
 }
 
-fn orders() -> [(&'static str, Order); 10] {
+fn orders() -> [(&'static str, LeaderMessage); 10] {
     let (previous, zxid) = (Zxid::new(7, 1), Zxid::new(7, 3));
     let body = Body::Data(vec![submission()]);
     let entry = Arc::new(Entry { zxid, committed: previous, time_ms: 1_800_000_000_000, body });
     let bytes = Bytes::from_static(b"chunk");
     [
-        ("resume", Order::Resume(zxid)),
-        ("snapshot", Order::Snapshot(SnapshotChunk { zxid, offset: 4096, bytes, is_last: true })),
-        ("propose", Order::Propose { previous, entry }),
-        ("commit", Order::Commit(zxid)),
-        ("catch-up-to", Order::CatchUpTo(zxid)),
-        ("probe", Order::Probe(11)),
-        ("confirmed", Order::Confirmed { id: 12, checkpoint: Checkpoint { zxid, digest: 0x5555 } }),
-        ("accepted", Order::Verdict { id: 13, outcome: Ok(zxid) }),
-        ("refused", Order::Verdict { id: 13, outcome: Err(Refusal::InProgress) }),
-        ("take-over", Order::TakeOver),
+        ("resume", LeaderMessage::Resume(zxid)),
+        (
+            "snapshot",
+            LeaderMessage::Snapshot(SnapshotChunk { zxid, offset: 4096, bytes, is_last: true }),
+        ),
+        ("propose", LeaderMessage::Propose { previous, entry }),
+        ("commit", LeaderMessage::Commit(zxid)),
+        ("catch-up-to", LeaderMessage::CatchUpTo(zxid)),
+        ("probe", LeaderMessage::Probe(11)),
+        (
+            "confirmed",
+            LeaderMessage::Confirmed { id: 12, checkpoint: Checkpoint { zxid, digest: 0x5555 } },
+        ),
+        ("accepted", LeaderMessage::Verdict { id: 13, outcome: Ok(zxid) }),
+        ("refused", LeaderMessage::Verdict { id: 13, outcome: Err(Refusal::InProgress) }),
+        ("take-over", LeaderMessage::TakeOver),
     ]
 }
 
@@ -119,7 +131,7 @@ fn refusals() -> [(&'static str, Refusal); 11] {
     ]
 }
 
-fn reports() -> [(&'static str, Report); 7] {
+fn reports() -> [(&'static str, FollowerMessage); 7] {
     let epoch_ends = vec![Zxid::new(5, 4), Zxid::new(6, 9)];
     let change = Change {
         expected_version: Some(Zxid::new(7, 2)),
@@ -128,12 +140,12 @@ fn reports() -> [(&'static str, Report); 7] {
         remove_others: true,
     };
     [
-        ("follow", Report::Follow { attempt: 3, epoch: 7, promised: true, epoch_ends }),
-        ("ack", Report::Ack(Zxid::new(7, 3))),
-        ("chunk-stored", Report::ChunkStored),
-        ("probed", Report::Probed(11)),
-        ("forward", Report::Forward(submission())),
-        ("confirm", Report::Confirm { id: 12, note: Bytes::from_static(b"note") }),
-        ("reconfigure", Report::Reconfigure { id: 13, change }),
+        ("follow", FollowerMessage::Follow { attempt: 3, epoch: 7, promised: true, epoch_ends }),
+        ("ack", FollowerMessage::Ack(Zxid::new(7, 3))),
+        ("chunk-stored", FollowerMessage::ChunkStored),
+        ("probed", FollowerMessage::Probed(11)),
+        ("forward", FollowerMessage::Forward(submission())),
+        ("confirm", FollowerMessage::Confirm { id: 12, note: Bytes::from_static(b"note") }),
+        ("reconfigure", FollowerMessage::Reconfigure { id: 13, change }),
     ]
 }

@@ -12,7 +12,7 @@ use std::fmt::Write;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::codec;
+use crate::logic::codec;
 
 /// The text of a golden file.
 #[derive(Default)]

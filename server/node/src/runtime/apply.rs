@@ -7,10 +7,10 @@ use consort_zab::{Membership, Refusal};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::MissedTickBehavior;
 
-use super::consensus::Answer;
+use super::consensus_thread::Answer;
 use crate::Fatal;
-use crate::routing::Work;
-use crate::service::{Service, TICK};
+use crate::logic::routing::Work;
+use crate::logic::service::{Service, TICK};
 
 /// Clients may share this task's thread, and get a turn after this much work.
 const TIME_SLICE: Duration = Duration::from_millis(1);

@@ -12,9 +12,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 use tokio_util::io::poll_read_buf;
 
-use crate::net::Outgoing;
-use crate::service::{Arrival, Connection, Next, Service};
-use crate::{Handle, words};
+use crate::Handle;
+use crate::logic::service::{Arrival, Connection, Next, Service};
+use crate::runtime::net::Outgoing;
+use crate::runtime::words;
 
 const FIRST_BYTES_LIMIT: Duration = Duration::from_secs(10);
 const FAREWELL_LIMIT: Duration = Duration::from_secs(2);

@@ -2,7 +2,7 @@
 
 use std::{fs, io};
 
-use consort_config::{Config, Error, Mode};
+use consort_config::{Config, Deployment, Error};
 use consort_zab::FoundingQuorum;
 
 /// ZooKeeper's marker file, with which an administrator says that the ensemble is new.
@@ -11,7 +11,7 @@ const MARKER: &str = "initialize";
 /// `None` if the member must wait for history instead. `is_seed` says that it holds restored or
 /// recovered data, which is yet to be given members.
 pub(super) fn quorum(config: &Config, is_seed: bool) -> Result<Option<FoundingQuorum>, Error> {
-    if config.mode == Mode::Managed {
+    if config.deployment == Deployment::Managed {
         return Ok(None);
     }
     let is_marked_new = take_marker(config)?;

@@ -1,36 +1,46 @@
 //! Starts a member's threads and tasks, and stops them in good order.
 
 mod apply;
+mod backup;
 mod client;
-pub(crate) mod consensus;
-mod disk;
+mod consensus_thread;
+mod disk_thread;
 mod flushers;
 mod founding;
+pub(crate) mod handle;
+pub(crate) mod http;
+pub(crate) mod memory_limit;
+mod metrics;
+mod net;
+pub(crate) mod peers;
 mod ports;
 mod quotas;
 mod waiting;
+mod words;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use consort_config::{Config, Mode};
+use consort_config::{Config, Deployment};
 use consort_security::Security;
 use consort_store::{Options, RealFs};
-use consort_zab::{Incarnation, Membership, Now, Phase, Settings, State, Version, Zab};
+use consort_zab::{Incarnation, Membership, Now, Phase, ServerState, Settings, Version, Zab};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use self::consensus::{Channels, Command, View};
+use self::consensus_thread::{Channels, Command, View};
 use self::ports::Ports;
-use crate::durable::{Opened, Place};
-use crate::memory::{self, Shares};
-use crate::replica::Replica;
-use crate::service::{self, Service};
-use crate::statistics::Gauges;
-use crate::{Fatal, Handle, net, roster};
+use crate::Fatal;
+use crate::Handle;
+use crate::logic::durable::{Opened, Place};
+use crate::logic::memory::Shares;
+use crate::logic::replica::Replica;
+use crate::logic::roster;
+use crate::logic::service::{self, Service};
+use crate::logic::statistics::Gauges;
 
 const HAND_OVER_LIMIT: Duration = Duration::from_secs(2);
 const DRAIN_LIMIT: Duration = Duration::from_secs(5);
@@ -61,7 +71,7 @@ pub struct Member {
 impl Member {
     /// Loads the data and opens the ports.
     pub async fn start(mut config: Config) -> Result<Self, Fatal> {
-        config.memory.limit.get_or_insert_with(memory::detect_limit);
+        config.memory.limit.get_or_insert_with(memory_limit::detect_memory_limit);
         let security = Security::load(&config)?;
         // Before the data is loaded, so that blank peers can tell that this member is on its way.
         let peer_port = open_peer_port(&config)?;
@@ -110,14 +120,15 @@ impl Member {
 
         let mut vital = JoinSet::new();
         let shared = handle.0.clone();
-        vital
-            .spawn(on_thread("disk", move || disk::run(&shared, disk, &disk_inbox, &disk_answers)));
+        vital.spawn(on_thread("disk", move || {
+            disk_thread::run(&shared, disk, &disk_inbox, &disk_answers)
+        }));
         let shared = handle.0.clone();
         vital.spawn(on_thread("consensus", move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let outcome = runtime.block_on(async {
                 let listener = peer_port.map(TcpListener::from_std).transpose()?;
-                consensus::run(&shared, zab, tick, listener, channels).await;
+                consensus_thread::run(&shared, zab, tick, listener, channels).await;
                 Ok(())
             });
             // A name look-up that hangs must not hold up the exit.
@@ -164,7 +175,8 @@ async fn wind_down(shared: &Shared, listeners: &mut JoinSet<()>) {
     // Its vote may be needed to elect its successor.
     let is_relieved = || {
         let view = shared.view.lock();
-        view.peers.is_empty() || matches!(view.standing.state, State::Following | State::Observing)
+        view.peers.is_empty()
+            || matches!(view.member_status.state, ServerState::Following | ServerState::Observing)
     };
     wait_until(HAND_OVER_LIMIT, is_relieved).await;
     delay.await;
@@ -227,11 +239,11 @@ fn check_against_file(config: &Config, membership: &Membership) -> Result<(), Fa
         return Ok(());
     }
     let (was_alone, is_alone) =
-        (roster::is_standalone(membership), config.mode == Mode::Standalone);
+        (roster::is_standalone(membership), config.deployment == Deployment::Standalone);
     if was_alone != is_alone {
         let name = |alone| if alone { "a standalone server" } else { "a member of an ensemble" };
         let dir = config.storage.data_dir.clone();
-        return Err(Fatal::OtherMode {
+        return Err(Fatal::OtherDeployment {
             dir,
             written_by: name(was_alone),
             described: name(is_alone),
@@ -239,7 +251,7 @@ fn check_against_file(config: &Config, membership: &Membership) -> Result<(), Fa
     }
     let in_file = config.peers.servers.iter().map(|(&id, server)| (id, server.role));
     let in_force = roster::servers(membership).map(|(id, server)| (id, server.role));
-    if config.mode == Mode::Ensemble && !in_file.eq(in_force) {
+    if config.deployment == Deployment::Ensemble && !in_file.eq(in_force) {
         tracing::warn!(
             "the server lines differ from the ensemble's membership, which only `reconfig` \
              changes. In force: {}",

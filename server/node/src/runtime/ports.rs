@@ -18,9 +18,11 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
 use super::client;
-use crate::memory::Shares;
-use crate::service::Arrival;
-use crate::{Fatal, Handle, net};
+use crate::Fatal;
+use crate::Handle;
+use crate::logic::memory::Shares;
+use crate::logic::service::Arrival;
+use crate::runtime::net;
 
 const TLS_LIMIT: Duration = Duration::from_secs(10);
 /// File descriptors that clients may not take, so that the log and the peers always have some.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use consort_config::Mode;
+use consort_config::Deployment;
 use consort_zab::{MemberId, Waiting};
 
 /// Members that start together wait for each other briefly, which is not worth a warning.
@@ -32,7 +32,7 @@ impl WaitingLog {
 }
 
 /// `None` for a new member of a managed ensemble, which waits for the operator as a matter of course.
-pub(super) fn explain(waiting: Waiting, mode: Mode) -> Option<String> {
+pub(super) fn explain(waiting: Waiting, deployment: Deployment) -> Option<String> {
     Some(match &waiting {
         Waiting::ForMembers(ids) => format!(
             "this member has no data, and waits for {}, which may hold the ensemble's. If this is \
@@ -40,7 +40,7 @@ pub(super) fn explain(waiting: Waiting, mode: Mode) -> Option<String> {
              `initialize` in the dataDir of the members that are up, and restart those",
             members(ids)
         ),
-        Waiting::ForHistory if mode == Mode::Managed => return None,
+        Waiting::ForHistory if deployment == Deployment::Managed => return None,
         Waiting::ForHistory => "this member has no data, and db.autocreate=false forbids it to \
             found an ensemble. Start the members that hold the data, or restore a backup. For a \
             new ensemble, create the file `initialize` in dataDir and restart"
@@ -48,20 +48,20 @@ pub(super) fn explain(waiting: Waiting, mode: Mode) -> Option<String> {
         Waiting::ForQuorumOf(holder) => format!(
             "this member has no data, and member {holder} holds the ensemble's but has no leader. \
              Start the other voters that still have their data. If most have lost it, {}",
-            recovery(&format!("member {holder}"), mode)
+            recovery(&format!("member {holder}"), deployment)
         ),
         Waiting::LostDisks(ids) => format!(
             "{} came back without the data, and the voters that still have it are not a majority. \
              Put the original disks back, or else {}",
             members(ids),
-            recovery("this member", mode)
+            recovery("this member", deployment)
         ),
     })
 }
 
-fn recovery(survivor: &str, mode: Mode) -> String {
-    let how = match mode {
-        Mode::Managed => "the Ensemble's status says how",
+fn recovery(survivor: &str, deployment: Deployment) -> String {
+    let how = match deployment {
+        Deployment::Managed => "the Ensemble's status says how",
         _ => "stop it, run `consort recover` on its dataDir, and start it again",
     };
     format!("recover from {survivor}, which can lose the latest writes: {how}")

@@ -47,7 +47,7 @@ pub struct Bounds {
 
 /// Explores every run, and returns how many distinct states there were.
 pub fn explore(opening: Opening, bounds: Bounds) -> Result<usize, Violation> {
-    let start = State { world: opening.world()?, left: bounds, violation: None };
+    let start = ServerState { world: opening.world()?, left: bounds, violation: None };
     let checker =
         Exploration(start).checker().finish_when(HasDiscoveries::AnyFailures).spawn_dfs().join();
     if let Some(path) = checker.discovery(SAFE) {
@@ -111,10 +111,10 @@ fn with_voters(voters: &[MemberId]) -> Input {
 const SAFE: &str = "no invariant is broken";
 const COMPLETE: &str = "a run comes to rest with more committed";
 
-struct Exploration(State);
+struct Exploration(ServerState);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct State {
+struct ServerState {
     world: World,
     left: Bounds,
     violation: Option<String>,
@@ -127,7 +127,7 @@ enum Action {
     Suffer(Fault),
 }
 
-impl State {
+impl ServerState {
     fn act(&mut self, action: Action) -> Verdict {
         match action {
             Action::Usual(step) => self.world.take(step)?,
@@ -146,14 +146,14 @@ impl State {
 }
 
 impl Model for Exploration {
-    type State = State;
+    type State = ServerState;
     type Action = Action;
 
-    fn init_states(&self) -> Vec<State> {
+    fn init_states(&self) -> Vec<ServerState> {
         vec![self.0.clone()]
     }
 
-    fn actions(&self, state: &State, actions: &mut Vec<Action>) {
+    fn actions(&self, state: &ServerState, actions: &mut Vec<Action>) {
         if state.violation.is_some() {
             return;
         }
@@ -167,7 +167,7 @@ impl Model for Exploration {
         }
     }
 
-    fn next_state(&self, state: &State, action: Action) -> Option<State> {
+    fn next_state(&self, state: &ServerState, action: Action) -> Option<ServerState> {
         let mut next = state.clone();
         next.violation = next.act(action).err().map(|violation| violation.0);
         Some(next)
@@ -175,8 +175,8 @@ impl Model for Exploration {
 
     fn properties(&self) -> Vec<Property<Self>> {
         vec![
-            Property::always(SAFE, |_, state: &State| state.violation.is_none()),
-            Property::sometimes(COMPLETE, |model: &Self, state: &State| {
+            Property::always(SAFE, |_, state: &ServerState| state.violation.is_none()),
+            Property::sometimes(COMPLETE, |model: &Self, state: &ServerState| {
                 state.world.ledger.last() > model.0.world.ledger.last()
                     && state.world.steps().is_empty()
             }),

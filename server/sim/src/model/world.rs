@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use consort_zab::{
     DiskOp, Effect, Event, FoundingQuorum, Identity, Input, Member, MemberId, Membership, Now,
-    Phase, Role, State,
+    Phase, Role, ServerState,
 };
 
 use super::replica::Replica;
@@ -83,12 +83,12 @@ impl World {
     }
 
     pub fn leader(&self) -> Option<MemberId> {
-        self.replicas.iter().find_map(|replica| replica.zab.as_ref()?.standing().leader)
+        self.replicas.iter().find_map(|replica| replica.zab.as_ref()?.member_status().leader)
     }
 
     pub fn highest_epoch(&self) -> u32 {
         let running = self.replicas.iter().filter_map(|replica| replica.zab.as_ref());
-        running.map(|zab| zab.notice().accepted_epoch).max().unwrap_or(0)
+        running.map(|zab| zab.notification().accepted_epoch).max().unwrap_or(0)
     }
 
     /// The steps that are possible, in their usual order: the network is quicker than a disk, and
@@ -248,10 +248,11 @@ impl World {
     pub fn check_at_rest(&self) -> Verdict {
         let mut leaders = 0;
         for replica in &self.replicas {
-            let (id, state) = (replica.id, replica.zab.as_ref().map(|zab| zab.standing().state));
-            ensure!(state != Some(State::Looking), "I6: {id} is left without a leader");
+            let (id, state) =
+                (replica.id, replica.zab.as_ref().map(|zab| zab.member_status().state));
+            ensure!(state != Some(ServerState::Looking), "I6: {id} is left without a leader");
             ensure!(replica.delivered == self.ledger.last(), "I6: {id} is left behind");
-            leaders += usize::from(state == Some(State::Leading));
+            leaders += usize::from(state == Some(ServerState::Leading));
         }
         ensure!(leaders == 1, "I1: {leaders} members are left leading");
         let settled = self.ledger.membership().is_some_and(|membership| {

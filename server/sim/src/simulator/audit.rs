@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use consort_node::replica::Replica;
+use consort_node::logic::replica::Replica;
 use consort_zab::{
     Body, DiskOp, DiskReply, Entry, Incarnation, MemberId, Membership, Phase, Recovered, Seats,
     Version, Zxid,

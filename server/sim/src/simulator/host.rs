@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use consort_node::Fatal;
-use consort_node::durable::Place;
+use consort_node::logic::durable::Place;
 use consort_store::{Access, ErrorKind, MemDisk};
 use consort_zab::{Incarnation, Input, MemberId, Now, Version};
 

@@ -20,9 +20,10 @@ mod storm;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use consort_node::replica::Replica;
+use consort_node::logic::replica::Replica;
 use consort_zab::{
-    Change, Input, MemberId, Membership, Phase, Refusal, Role, Standing, State, Version, Zab,
+    Change, Input, MemberId, MemberStatus, Membership, Phase, Refusal, Role, ServerState, Version,
+    Zab,
 };
 use fastrand::Rng;
 
@@ -147,7 +148,7 @@ impl Simulator {
     }
 
     fn describe(&self) -> String {
-        let member = |id| format!("{id}: {:?}\n", self.zab(id).map(Zab::notice));
+        let member = |id| format!("{id}: {:?}\n", self.zab(id).map(Zab::notification));
         self.world.plan.ids().map(member).collect::<String>() + &format!("{:?}", self.membership())
     }
 
@@ -291,15 +292,16 @@ impl Simulator {
         self.host(id).process.as_ref().map(|process| &process.zab)
     }
 
-    pub fn standing(&self, id: MemberId) -> Standing {
-        self.zab(id).map(Zab::standing).unwrap_or_default()
+    pub fn member_status(&self, id: MemberId) -> MemberStatus {
+        self.zab(id).map(Zab::member_status).unwrap_or_default()
     }
 
     /// The running member that leads in the highest epoch.
     pub fn leader(&self) -> Option<MemberId> {
-        let leads =
-            |&id: &_| self.host(id).is_running() && self.standing(id).state == State::Leading;
-        self.world.plan.ids().filter(leads).max_by_key(|&id| self.standing(id).epoch)
+        let leads = |&id: &_| {
+            self.host(id).is_running() && self.member_status(id).state == ServerState::Leading
+        };
+        self.world.plan.ids().filter(leads).max_by_key(|&id| self.member_status(id).epoch)
     }
 
     /// The committed membership.
@@ -316,7 +318,7 @@ impl Simulator {
     pub fn is_settled(&self) -> bool {
         let last = self.world.audit.ledger.last();
         let is_current = |&id: &MemberId| {
-            self.standing(id).serving && self.inspect(id, |replica| replica.zxid == last)
+            self.member_status(id).serving && self.inspect(id, |replica| replica.zxid == last)
         };
         self.membership().is_some_and(|membership| {
             membership.phase == Phase::Settled && membership.members.keys().all(is_current)

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use consort_zab::{MemberId, Message, Order, Report, Version};
+use consort_zab::{FollowerMessage, LeaderMessage, MemberId, Message, Version};
 
 use super::agenda::{Agenda, Job};
 
@@ -62,9 +62,9 @@ impl LinkQuality {
 /// Roughly the bytes that a message takes on a link.
 fn size_of_message(message: &Message) -> u64 {
     let carried = match message {
-        Message::Order { order: Order::Propose { entry, .. }, .. } => entry.size(),
-        Message::Order { order: Order::Snapshot(chunk), .. } => chunk.bytes.len(),
-        Message::Report(Report::Forward(submission)) => submission.payload.len(),
+        Message::FromLeader { body: LeaderMessage::Propose { entry, .. }, .. } => entry.size(),
+        Message::FromLeader { body: LeaderMessage::Snapshot(chunk), .. } => chunk.bytes.len(),
+        Message::ToLeader(FollowerMessage::Forward(submission)) => submission.payload.len(),
         _ => 0,
     };
     carried as u64

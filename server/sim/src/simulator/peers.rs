@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use consort_node::dialling::{Dialling, HANDSHAKE_LIMIT, Origin};
-use consort_node::routing::Links;
+use consort_node::logic::dialling::{Dialling, HANDSHAKE_LIMIT, Origin};
+use consort_node::logic::routing::Links;
 use consort_zab::{Input, MemberId, Message, Version};
 
 use super::World;

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use consort_node::disk::SnapshotPolicy;
+use consort_node::logic::disk::SnapshotPolicy;
 use consort_store::Options;
 use consort_zab::{
     FoundingQuorum, Identity, Incarnation, Member, MemberId, Membership, Role, Settings, Version,

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use consort_config::Config;
 use consort_node::Fatal;
-use consort_node::disk::{Disk, Done, SnapshotJob};
-use consort_node::durable::Opened;
-use consort_node::replica::Replica;
-use consort_node::routing::{Routed, Router, Work};
-use consort_node::service::{self, Service};
+use consort_node::logic::disk::{Disk, Done, SnapshotJob};
+use consort_node::logic::durable::Opened;
+use consort_node::logic::replica::Replica;
+use consort_node::logic::routing::{Routed, Router, Work};
+use consort_node::logic::service::{self, Service};
 use consort_security::Users;
 use consort_store::{FinishedSnapshot, Flush, Flushed, Garbage};
 use consort_zab::{
@@ -183,7 +183,9 @@ impl Process {
                     self.delivered = entry.zxid;
                 }
                 Effect::Event(Event::Reset) => self.delivered = self.installed,
-                Effect::Event(Event::Standing(standing)) => tracing::debug!("{standing:?}"),
+                Effect::Event(Event::StatusChanged(member_status)) => {
+                    tracing::debug!("{member_status:?}")
+                }
                 _ => {}
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use consort_node::service::{Connection, Next};
+use consort_node::logic::service::{Connection, Next};
 use consort_wire::split_frame;
 use consort_zab::MemberId;
 

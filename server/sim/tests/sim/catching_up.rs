@@ -1,9 +1,9 @@
 //! Members that come back behind, or ahead.
 
-use consort_node::disk::SnapshotPolicy;
+use consort_node::logic::disk::SnapshotPolicy;
 use consort_sim::simulator::{Fault, Plan, Simulator, Task};
 use consort_wire::CreateMode;
-use consort_zab::State;
+use consort_zab::ServerState;
 
 use crate::script::{LONG_SESSION, Script, established, millis, three_voters};
 
@@ -20,8 +20,8 @@ fn cut_power_throughout_catch_up(missed: u64) -> Simulator {
         sim.inflict(Fault::CutPower, [2, 3]);
         sim.repair([1, 3]);
         sim.inflict(Fault::CrashAfter(operations), [1]);
-        sim.run_until("the crash", |sim| sim.zab(1).is_none() || sim.standing(1).serving);
-        let has_caught_up = sim.standing(1).serving;
+        sim.run_until("the crash", |sim| sim.zab(1).is_none() || sim.member_status(1).serving);
+        let has_caught_up = sim.member_status(1).serving;
         sim.inflict(Fault::CutPower, [1, 3]);
         sim.repair([1, 2]);
         sim.await_leader();
@@ -63,12 +63,12 @@ fn a_member_is_sent_a_snapshot_if_that_is_smaller_than_the_log_that_it_missed() 
 fn a_tail_from_an_epoch_that_the_leader_never_saw_is_dropped() {
     let mut sim = three_voters();
     sim.write_through(1, 3);
-    let epoch = sim.standing(3).epoch;
+    let epoch = sim.member_status(3).epoch;
     sim.inflict(Fault::Kill, [3]);
     sim.run_until("2 to open an epoch", |sim| sim.logged(2).epoch() > epoch);
     sim.partition(&[2], &[1, 3]);
     sim.repair([3]);
-    sim.run_until("another leader", |sim| sim.standing(1).epoch > epoch + 1);
+    sim.run_until("another leader", |sim| sim.member_status(1).epoch > epoch + 1);
     sim.write_through(1, 3);
     assert_eq!(sim.logged(2).epoch(), epoch + 1);
     sim.finish();
@@ -81,10 +81,10 @@ fn a_leader_that_caught_up_by_snapshot_passes_a_snapshot_on() {
     sim.inflict(Fault::CutPower, [1, 2]);
     sim.write_through(5, MANY_WRITES);
     sim.repair([2]);
-    sim.await_state(2, State::Following);
+    sim.await_state(2, ServerState::Following);
     sim.run_for(millis(200));
     assert_eq!(sim.hand_over(5, Some(2)), Ok(2));
-    sim.await_state(2, State::Leading);
+    sim.await_state(2, ServerState::Leading);
     sim.finish();
     assert_eq!(sim.tally().snapshots_installed, 2);
 }
@@ -98,7 +98,7 @@ fn a_slow_catch_up_ends_while_writes_and_purges_go_on() {
     sim.inflict(Fault::CutPower, [1, 4]);
     sim.write(client, MANY_WRITES);
     sim.repair([1, 4]);
-    while !(sim.standing(1).serving && sim.standing(4).serving) {
+    while !(sim.member_status(1).serving && sim.member_status(4).serving) {
         sim.write(client, 1);
         assert!(sim.tally().writes < 20 * MANY_WRITES, "they never catch up");
     }

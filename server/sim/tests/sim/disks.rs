@@ -1,7 +1,7 @@
 //! Disks that fail under a running ensemble. The store's own tests go through its files.
 
 use consort_sim::simulator::{Fault, Plan, Task};
-use consort_zab::State;
+use consort_zab::ServerState;
 
 use crate::script::{LONG_SESSION, Script, established, seconds, three_voters};
 
@@ -27,7 +27,7 @@ fn a_leader_whose_disk_hangs_is_replaced() {
     let client = sim.connect(1, LONG_SESSION);
     sim.inflict(Fault::HangDisk, [3]);
     sim.write(client, 1);
-    sim.await_state(3, State::Looking);
+    sim.await_state(3, ServerState::Looking);
     sim.write(client, 1);
     sim.finish();
 }

@@ -60,7 +60,7 @@ fn distant_members_serve_and_answer_reads_themselves() {
     for (side, ms) in [(leader, 400), (everyone, 400), (observer, 600), (everyone, 1000)] {
         let mut sim = established(Plan { observers: 1, ..Plan::voters(3) });
         let clients = [1, 3, 4].map(|member| sim.connect(member, seconds(30)));
-        let epoch = sim.standing(3).epoch;
+        let epoch = sim.member_status(3).epoch;
         sim.set_links(side, everyone, round_trip(ms));
         sim.run_for(seconds(3));
         for client in clients {
@@ -68,7 +68,7 @@ fn distant_members_serve_and_answer_reads_themselves() {
             assert_reads_are_local(&mut sim, client);
             assert_eq!(sim.connections(client), 1);
         }
-        assert_eq!((sim.standing(3).epoch, sim.tally().expiries), (epoch, 0));
+        assert_eq!((sim.member_status(3).epoch, sim.tally().expiries), (epoch, 0));
     }
 }
 
@@ -140,7 +140,7 @@ fn when_every_disk_is_slow_writes_are_slow_and_nothing_else_changes() {
     for voters in [1, 3, 5] {
         let mut sim = established(Plan::voters(voters));
         let (writer, reader) = (sim.connect(1, LONG_SESSION), sim.connect(voters, seconds(4)));
-        let epoch = sim.standing(1).epoch;
+        let epoch = sim.member_status(1).epoch;
         sim.inflict(Fault::SlowDisk { ms: 6000 }, 1..=voters);
         for _ in 0..3 {
             sim.begin(writer, Task::Write);
@@ -148,7 +148,7 @@ fn when_every_disk_is_slow_writes_are_slow_and_nothing_else_changes() {
             sim.run_for(millis(1100));
             assert!(sim.client(writer).is_idle());
         }
-        assert_eq!((sim.tally().writes, sim.standing(1).epoch), (3, epoch));
+        assert_eq!((sim.tally().writes, sim.member_status(1).epoch), (3, epoch));
         assert_eq!([writer, reader].map(|client| sim.connections(client)), [1, 1]);
     }
 }
@@ -179,6 +179,6 @@ fn a_member_with_a_slow_disk_follows_a_new_leader() {
     let mut sim = established(Plan::voters(5));
     sim.inflict(Fault::SlowDisk { ms: 4000 }, [1]);
     sim.inflict(Fault::Kill, [5]);
-    sim.run_until("member 1 to follow", |sim| sim.standing(1).leader == Some(4));
+    sim.run_until("member 1 to follow", |sim| sim.member_status(1).leader == Some(4));
     sim.write_through(1, 1);
 }

@@ -1,7 +1,7 @@
 //! Who leads, and who must not.
 
 use consort_sim::simulator::{Fault, Plan, Simulator, Task};
-use consort_zab::{FoundingQuorum, State, Zxid};
+use consort_zab::{FoundingQuorum, ServerState, Zxid};
 
 use crate::script::{LONG_SESSION, Script, established, millis, seconds, three_voters};
 
@@ -40,7 +40,7 @@ fn members_restarted_in_order_elect_the_one_that_completes_a_majority() {
 fn with_equal_epochs_the_later_zxid_beats_the_higher_id() {
     let mut sim = three_voters();
     sim.lead(2);
-    let (client, epoch) = (sim.connect(1, LONG_SESSION), sim.standing(1).epoch);
+    let (client, epoch) = (sim.connect(1, LONG_SESSION), sim.member_status(1).epoch);
     for (counter, stopped) in [(28, &[3][..]), (66, &[1, 2])] {
         while sim.logged(1).counter() < counter {
             sim.write(client, 1);
@@ -59,7 +59,7 @@ fn without_a_majority_nobody_leads() {
     for (voters, lost) in [(2, 1), (3, 2), (4, 2), (5, 3), (6, 3), (7, 4)] {
         let mut sim = established(Plan::voters(voters));
         sim.inflict(Fault::CutPower, 1..=lost);
-        sim.await_state(voters, State::Looking);
+        sim.await_state(voters, ServerState::Looking);
         sim.assert_nobody_leads();
         sim.repair([1]);
         sim.write_through(1, 1);
@@ -77,11 +77,11 @@ fn observers_never_vote() {
     let client = sim.connect(4, LONG_SESSION);
     sim.inflict(Fault::CutPower, [1, 2]);
     sim.begin(client, Task::Write);
-    sim.await_state(3, State::Looking);
+    sim.await_state(3, ServerState::Looking);
     sim.assert_nobody_leads();
     assert_eq!(sim.tally().writes, 0);
     sim.finish();
-    assert_eq!([4, 5].map(|id| sim.standing(id).state), [State::Observing; 2]);
+    assert_eq!([4, 5].map(|id| sim.member_status(id).state), [ServerState::Observing; 2]);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn a_later_epoch_beats_an_old_leaders_long_tail() {
     (0..50).for_each(|_| sim.begin(client, Task::Write));
     sim.run_for(millis(100));
     sim.inflict(Fault::CutPower, [3]);
-    sim.run_until("a new leader", |sim| sim.standing(1).leader == Some(2));
+    sim.run_until("a new leader", |sim| sim.member_status(1).leader == Some(2));
     sim.inflict(Fault::CutPower, [2]);
 
     sim.set_blocked(&[1, 3], &[1, 3], false);
@@ -108,12 +108,12 @@ fn a_later_epoch_beats_an_old_leaders_long_tail() {
 fn a_member_that_restarts_does_not_depose_the_leader() {
     let mut sim = three_voters();
     sim.lead(1);
-    let epoch = sim.standing(1).epoch;
+    let epoch = sim.member_status(1).epoch;
     for id in [3, 2] {
         sim.inflict(Fault::Kill, [id]);
         sim.finish();
     }
-    assert_eq!((sim.leader(), sim.standing(1).epoch), (Some(1), epoch));
+    assert_eq!((sim.leader(), sim.member_status(1).epoch), (Some(1), epoch));
 }
 
 #[test]
@@ -165,7 +165,7 @@ fn a_leader_whose_links_fail_one_way_is_replaced() {
         let mut sim = three_voters();
         sim.set_blocked(senders, receivers, true);
         sim.write_through(1, 1);
-        sim.await_state(3, State::Looking);
+        sim.await_state(3, ServerState::Looking);
         sim.finish();
     }
 }
@@ -198,8 +198,8 @@ fn writes_in_flight_outlive_any_change_of_leader_and_take_effect_once() {
 #[test]
 fn of_two_candidates_that_pick_the_same_epoch_only_one_gets_it() {
     let mut sim = three_voters();
-    let contested = sim.standing(3).epoch + 1;
-    let promised = |sim: &Simulator, id| sim.zab(id).unwrap().notice().accepted_epoch;
+    let contested = sim.member_status(3).epoch + 1;
+    let promised = |sim: &Simulator, id| sim.zab(id).unwrap().notification().accepted_epoch;
     sim.inflict(Fault::CutPower, 1..=3);
     sim.repair([1, 2]);
     sim.run_until("2 to win the vote", |sim| promised(sim, 2) == contested);
@@ -214,7 +214,7 @@ fn of_two_candidates_that_pick_the_same_epoch_only_one_gets_it() {
         sim.run_for(millis(100));
     }
     assert_eq!(sim.await_leader(), 2);
-    assert!(sim.standing(2).epoch > contested);
+    assert!(sim.member_status(2).epoch > contested);
     sim.finish();
 }
 
@@ -222,7 +222,7 @@ fn of_two_candidates_that_pick_the_same_epoch_only_one_gets_it() {
 fn an_inherited_write_on_a_majority_is_not_committed_before_the_new_epoch_is() {
     // With this window, a follower is sent one entry at a time.
     let mut sim = established(Plan { window_bytes: 1, ..Plan::voters(3) });
-    let (client, epoch) = (sim.connect(3, LONG_SESSION), sim.standing(3).epoch);
+    let (client, epoch) = (sim.connect(3, LONG_SESSION), sim.member_status(3).epoch);
     sim.run_for(millis(500));
     sim.partition(&[3], &[1, 2]);
     sim.begin(client, Task::Write);

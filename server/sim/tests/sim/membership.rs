@@ -2,7 +2,7 @@
 
 use consort_sim::simulator::{Fault, Plan, Simulator};
 use consort_zab::Role::{Observer, Voter};
-use consort_zab::{MemberId, Refusal, Role, State};
+use consort_zab::{MemberId, Refusal, Role, ServerState};
 
 use crate::script::{LONG_SESSION, Script, established, millis, seconds, three_voters};
 
@@ -105,7 +105,7 @@ fn a_leader_that_removes_itself_can_be_stopped_once_the_change_is_answered() {
     let mut sim = three_voters();
     let client = sim.connect(1, LONG_SESSION);
     assert_eq!(change(&mut sim, &[(3, None)]), Ok(()));
-    assert_ne!(sim.standing(3).state, State::Leading);
+    assert_ne!(sim.member_status(3).state, ServerState::Leading);
     sim.inflict(Fault::Wipe, [3]);
     sim.write(client, 1);
     assert_eq!(sim.connections(client), 1);

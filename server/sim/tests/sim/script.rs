@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use consort_sim::simulator::{Plan, Simulator, Task};
-use consort_zab::{MemberId, State, Zxid};
+use consort_zab::{MemberId, ServerState, Zxid};
 
 /// Long enough that the session outlasts a scenario's faults.
 pub const LONG_SESSION: Duration = Duration::from_secs(60);
@@ -35,7 +35,7 @@ pub trait Script {
     /// Has the leader hand over to `id`.
     fn lead(&mut self, id: MemberId);
     fn assert_nobody_leads(&mut self);
-    fn await_state(&mut self, id: MemberId, state: State);
+    fn await_state(&mut self, id: MemberId, state: ServerState);
     /// The end of the member's log.
     fn logged(&self, id: MemberId) -> Zxid;
     fn has(&self, id: MemberId, path: &str) -> bool;
@@ -71,12 +71,14 @@ impl Script for Simulator {
     }
 
     #[track_caller]
-    fn await_state(&mut self, id: MemberId, state: State) {
-        self.run_until(&format!("{id} to be {state:?}"), |sim| sim.standing(id).state == state);
+    fn await_state(&mut self, id: MemberId, state: ServerState) {
+        self.run_until(&format!("{id} to be {state:?}"), |sim| {
+            sim.member_status(id).state == state
+        });
     }
 
     fn logged(&self, id: MemberId) -> Zxid {
-        self.zab(id).expect("the member is up").notice().last
+        self.zab(id).expect("the member is up").notification().last
     }
 
     fn has(&self, id: MemberId, path: &str) -> bool {

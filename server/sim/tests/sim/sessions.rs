@@ -137,7 +137,7 @@ fn a_deposed_leader_does_not_answer_a_sync() {
     sim.set_blocked(&[1, 2], &[3], true);
     [1, 2].into_iter().for_each(|id| sim.reset_link(id, 3));
     sim.write_through(1, 1);
-    assert!(sim.standing(3).leader == Some(3), "it has yet to notice");
+    assert!(sim.member_status(3).leader == Some(3), "it has yet to notice");
     sim.begin(reader, Task::SyncedRead);
     sim.run_for(millis(500));
     assert!(!sim.client(reader).is_idle());

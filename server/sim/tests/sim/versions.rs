@@ -1,7 +1,7 @@
 //! When the ensemble version rises, and who is left out once it has.
 
 use consort_sim::simulator::{Fault, Plan, Simulator};
-use consort_zab::{HeldBackBy, State, Version};
+use consort_zab::{HeldBackBy, ServerState, Version};
 
 use crate::script::{Script, established, seconds};
 
@@ -81,7 +81,7 @@ fn a_member_that_goes_back_just_as_the_version_rises_is_left_out_and_stops_nobod
 
     sim.write_through(2, 1);
     sim.run_for(seconds(2));
-    assert_eq!((in_force(&sim), sim.standing(4).state), (Version::V2, State::Looking));
+    assert_eq!((in_force(&sim), sim.member_status(4).state), (Version::V2, ServerState::Looking));
     roll(&mut sim, Version::V2, &[4]);
     sim.finish();
 }

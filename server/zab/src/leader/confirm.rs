@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::Leader;
 use crate::local::Local;
-use crate::{Event, MemberId, Order};
+use crate::{Event, LeaderMessage, MemberId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Confirmations {
@@ -47,7 +47,7 @@ impl Leader {
         while let Some(Request { from, id, .. }) = waiting.pop_front_if(|r| r.round <= answered) {
             let checkpoint = local.applied;
             match self.followers.get(&from) {
-                Some(progress) => progress.order(local, Order::Confirmed { id, checkpoint }),
+                Some(progress) => progress.body(local, LeaderMessage::Confirmed { id, checkpoint }),
                 None => local.emit(Event::Confirmed { id, checkpoint }),
             }
         }
@@ -57,7 +57,7 @@ impl Leader {
             (*round, *probed_at) = (*round + 1, local.now.uptime);
             for (&id, progress) in &self.followers {
                 if self.membership.has_vote(id, progress.incarnation) {
-                    progress.order(local, Order::Probe(*round));
+                    progress.body(local, LeaderMessage::Probe(*round));
                 }
             }
         }

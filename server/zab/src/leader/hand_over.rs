@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Leader;
 use crate::local::Local;
-use crate::{Keenness, MemberId, Order, Refusal};
+use crate::{LeaderMessage, MemberId, Priority, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct HandOver {
@@ -21,7 +21,10 @@ impl Leader {
             to.is_none_or(|wanted| wanted == id)
                 && progress.is_synced()
                 && self.membership.keeps_vote(id, progress.incarnation)
-                && local.peers.notice(id).is_some_and(|notice| notice.keenness >= Keenness::Keen)
+                && local
+                    .peers
+                    .notification(id)
+                    .is_some_and(|notification| notification.priority >= Priority::Normal)
         });
         let (&successor, _) = able
             .max_by_key(|(_, progress)| progress.acked)
@@ -40,16 +43,16 @@ impl Leader {
     }
 
     pub(super) fn plan_hand_over(&mut self, local: &Local) {
-        let leaving = local.keenness() == Keenness::Reluctant
-            && local.now.uptime >= local.stuck_leading_until;
+        let leaving =
+            local.priority() == Priority::Leaving && local.now.uptime >= local.stuck_leading_until;
         if self.hand_over.is_some() || leaving && self.hand_over(local, None).is_ok() {
             return;
         }
         // A peer that accepted a failed candidate's epoch may follow only a yet higher one.
-        let outbid = local.peers.notices().any(|(_, notice)| {
-            notice.accepted_epoch > self.epoch
-                && notice.keenness != Keenness::Unfit
-                && !local.is_foreign(notice)
+        let outbid = local.peers.notifications().any(|(_, notification)| {
+            notification.accepted_epoch > self.epoch
+                && notification.priority != Priority::Ineligible
+                && !local.is_foreign(notification)
         });
         if outbid || local.log.last().counter() >= local.settings.counter_limit {
             self.renew_epoch(local);
@@ -68,9 +71,9 @@ impl Leader {
             return Err("it needs a new epoch");
         }
         if let Some(progress) = successor {
-            progress.order(local, Order::TakeOver);
+            progress.body(local, LeaderMessage::TakeOver);
         }
-        if local.keenness() == Keenness::Reluctant {
+        if local.priority() == Priority::Leaving {
             local.stuck_leading_until = local.now.uptime + local.settings.silence;
         }
         Err("it has handed over")

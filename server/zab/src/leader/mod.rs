@@ -18,8 +18,8 @@ use crate::election::{Scales, Victory};
 use crate::local::Local;
 use crate::log::Window;
 use crate::{
-    Body, DiskReply, Entry, FollowerStatus, Incarnation, Keenness, MemberId, Membership, Notice,
-    Order, Phase, Report, Stance, Submission, Zxid,
+    Body, DiskReply, ElectionState, Entry, FollowerMessage, FollowerStatus, Incarnation,
+    LeaderMessage, MemberId, Membership, Notification, Phase, Priority, Submission, Zxid,
 };
 
 /// Saving an epoch takes more than one flush, so slow disks get this many times the usual patience.
@@ -65,8 +65,8 @@ impl Leader {
         })
     }
 
-    pub fn stance(&self) -> Stance {
-        Stance::Leading { epoch: self.epoch, agreed: self.agreed }
+    pub fn election_state(&self) -> ElectionState {
+        ElectionState::Leading { epoch: self.epoch, agreed: self.agreed }
     }
 
     fn marker(&self) -> Zxid {
@@ -118,18 +118,19 @@ impl Leader {
         }
     }
 
-    fn is_followed_by(&self, local: &Local, notice: &Notice) -> bool {
-        notice.stance == Stance::Following { leader: local.settings.id, epoch: self.epoch }
+    fn is_followed_by(&self, local: &Local, notification: &Notification) -> bool {
+        notification.election_state
+            == ElectionState::Following { leader: local.settings.id, epoch: self.epoch }
     }
 
-    pub fn noticed(&mut self, local: &Local, from: MemberId, notice: &Notice) {
-        if !self.is_followed_by(local, notice) {
+    pub fn noticed(&mut self, local: &Local, from: MemberId, notification: &Notification) {
+        if !self.is_followed_by(local, notification) {
             self.forget(from);
         }
     }
 
-    pub fn heed(&mut self, local: &mut Local, from: MemberId, report: Report) {
-        if let Report::Follow { attempt, epoch, promised, epoch_ends } = report {
+    pub fn heed(&mut self, local: &mut Local, from: MemberId, report: FollowerMessage) {
+        if let FollowerMessage::Follow { attempt, epoch, promised, epoch_ends } = report {
             if epoch == self.epoch {
                 self.enlist(local, from, attempt, promised, epoch_ends);
             }
@@ -137,18 +138,20 @@ impl Leader {
         }
         let Some(progress) = self.followers.get_mut(&from) else { return };
         match report {
-            Report::Ack(zxid) => progress.ack(zxid),
-            Report::ChunkStored => progress.chunk_stored(),
-            Report::Probed(round) => progress.probed = round,
-            Report::Forward(submission) if progress.may_submit() && submission.count > 0 => {
+            FollowerMessage::Ack(zxid) => progress.ack(zxid),
+            FollowerMessage::ChunkStored => progress.chunk_stored(),
+            FollowerMessage::Probed(round) => progress.probed = round,
+            FollowerMessage::Forward(submission)
+                if progress.may_submit() && submission.count > 0 =>
+            {
                 self.waiting.push_back((from, submission));
             }
-            Report::Confirm { id, note } if progress.may_submit() => {
+            FollowerMessage::Confirm { id, note } if progress.may_submit() => {
                 self.confirm(local, from, id, note);
             }
-            Report::Reconfigure { id, change } if progress.may_submit() => {
+            FollowerMessage::Reconfigure { id, change } if progress.may_submit() => {
                 let outcome = self.reconfigure(local, change);
-                self.followers[&from].order(local, Order::Verdict { id, outcome });
+                self.followers[&from].body(local, LeaderMessage::Verdict { id, outcome });
             }
             _ => local.disconnect(from, "it sent a report out of turn"),
         }
@@ -163,18 +166,18 @@ impl Leader {
         mut epoch_ends: Vec<Zxid>,
     ) {
         self.forget(id);
-        let Some(notice) = local.peers.notice(id) else { return };
+        let Some(notification) = local.peers.notification(id) else { return };
         let scales = Scales::new(local);
         let promised =
-            promised && scales.of(notice) <= scales.own() && !local.peers.is_rolled_back(id);
-        if notice.identity != Some(self.membership.identity) {
-            if notice.bound {
+            promised && scales.of(notification) <= scales.own() && !local.peers.is_rolled_back(id);
+        if notification.identity != Some(self.membership.identity) {
+            if notification.bound {
                 return local.disconnect(id, "it holds another ensemble's history");
             }
             // Equal zxids in a rival founding name other entries.
             epoch_ends.clear();
         }
-        let progress = Progress::new(id, attempt, notice.incarnation, promised, epoch_ends);
+        let progress = Progress::new(id, attempt, notification.incarnation, promised, epoch_ends);
         self.followers.insert(id, progress);
     }
 
@@ -222,7 +225,7 @@ impl Leader {
     }
 
     fn check_viability(&self, local: &mut Local) -> Result<(), &'static str> {
-        if local.keenness() == Keenness::Unfit {
+        if local.priority() == Priority::Ineligible {
             return Err("this member is unfit to lead");
         }
         if !self.agreed && local.now.uptime > self.since + time_to_agree(local) {
@@ -237,21 +240,22 @@ impl Leader {
             if let Some(progress) = self.follower(id, incarnation) {
                 return self.agreed || progress.promised;
             }
-            local.peers.notice(id).is_some_and(|notice| {
-                notice.incarnation == incarnation && self.may_be_joined_by(local, notice)
+            local.peers.notification(id).is_some_and(|notification| {
+                notification.incarnation == incarnation
+                    && self.may_be_joined_by(local, notification)
             })
         });
         has_quorum.then_some(()).ok_or("it has no quorum")
     }
 
-    fn may_be_joined_by(&self, local: &Local, notice: &Notice) -> bool {
+    fn may_be_joined_by(&self, local: &Local, notification: &Notification) -> bool {
         let scales = Scales::new(local);
-        let could_follow = matches!(notice.stance, Stance::Looking { .. })
-            && notice.keenness != Keenness::Unfit
-            && notice.accepted_epoch <= self.epoch
-            && !local.is_foreign(notice)
-            && (self.agreed || scales.of(notice) <= scales.own());
-        could_follow || self.is_followed_by(local, notice)
+        let could_follow = matches!(notification.election_state, ElectionState::Looking { .. })
+            && notification.priority != Priority::Ineligible
+            && notification.accepted_epoch <= self.epoch
+            && !local.is_foreign(notification)
+            && (self.agreed || scales.of(notification) <= scales.own());
+        could_follow || self.is_followed_by(local, notification)
     }
 
     fn open_epoch(&mut self, local: &mut Local) {
@@ -327,6 +331,9 @@ impl Leader {
 /// unfit rather than slow, so it does not lengthen this.
 fn time_to_agree(local: &Local) -> Duration {
     let is_any_slow = local.disk_is_slow()
-        || local.peers.notices().any(|(_, notice)| notice.keenness == Keenness::Slow);
+        || local
+            .peers
+            .notifications()
+            .any(|(_, notification)| notification.priority == Priority::SlowDisk);
     local.settings.patience * if is_any_slow { SLOW_DISK_ALLOWANCE } else { 1 }
 }

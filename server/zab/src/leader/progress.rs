@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::local::Local;
 use crate::log::Window;
-use crate::{DiskOp, Entry, Incarnation, MemberId, Message, Order, SnapshotChunk, Zxid};
+use crate::{DiskOp, Entry, Incarnation, LeaderMessage, MemberId, Message, SnapshotChunk, Zxid};
 
 /// How many snapshot chunks may be on their way at once.
 const CHUNKS_IN_FLIGHT: usize = 4;
@@ -88,8 +88,8 @@ impl Progress {
         }
     }
 
-    pub fn order(&self, local: &mut Local, order: Order) {
-        local.send(self.id, Message::Order { attempt: self.attempt, order });
+    pub fn body(&self, local: &mut Local, body: LeaderMessage) {
+        local.send(self.id, Message::FromLeader { attempt: self.attempt, body });
     }
 
     pub fn ack(&mut self, zxid: Zxid) {
@@ -113,7 +113,7 @@ impl Progress {
         if let Feed::Waiting(epoch_ends) = &self.feed {
             self.feed = match local.log.common_end(epoch_ends) {
                 Some(sent) => {
-                    self.order(local, Order::Resume(sent));
+                    self.body(local, LeaderMessage::Resume(sent));
                     Feed::Log(Stream { sent, may_become_snapshot: true, ..Stream::default() })
                 }
                 None => self.start_snapshot(),
@@ -170,11 +170,11 @@ impl Progress {
         if commit > stream.commit_sent {
             stream.commit_sent = commit;
             local.flush_reports.told_of_commit(self.id, commit);
-            self.order(local, Order::Commit(commit));
+            self.body(local, LeaderMessage::Commit(commit));
         }
         if established && sent_all && self.catch_up_to.is_none() {
             self.catch_up_to = Some(local.log.last());
-            self.order(local, Order::CatchUpTo(local.log.last()));
+            self.body(local, LeaderMessage::CatchUpTo(local.log.last()));
         }
     }
 
@@ -183,7 +183,7 @@ impl Progress {
         let previous = std::mem::replace(&mut stream.sent, entry.zxid);
         stream.may_become_snapshot = false;
         stream.unacked.add(&entry);
-        self.order(local, Order::Propose { previous, entry });
+        self.body(local, LeaderMessage::Propose { previous, entry });
     }
 
     pub fn entries_read(&mut self, local: &mut Local, after: Zxid, read: Option<Vec<Arc<Entry>>>) {
@@ -228,6 +228,6 @@ impl Progress {
         if chunk.is_last {
             self.feed = Feed::Installing(chunk.zxid);
         }
-        self.order(local, Order::Snapshot(chunk));
+        self.body(local, LeaderMessage::Snapshot(chunk));
     }
 }

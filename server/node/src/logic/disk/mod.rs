@@ -1,0 +1,266 @@
+//! Carries out the consensus layer's disk operations, and takes snapshots.
+//!
+//! It has no thread of its own: whoever calls it waits for the disk.
+
+mod feed;
+mod pace;
+mod policy;
+mod prepared;
+
+use std::collections::VecDeque;
+
+use consort_store::{
+    Error, ErrorKind, FinishedSnapshot, Flush, Flushed, Garbage, IncomingSnapshot, SnapshotWriter,
+    Store, Usage,
+};
+use consort_zab::{Body, DiskOp, DiskReply, Membership, SnapshotChunk, Zxid};
+
+use self::feed::Feed;
+pub use self::feed::TreeSize;
+pub(crate) use self::pace::Pace;
+use self::policy::Growth;
+pub use self::policy::SnapshotPolicy;
+pub(crate) use self::prepared::MARKER;
+pub use self::prepared::require_prepared;
+use crate::Fatal;
+use crate::logic::codec;
+use crate::logic::durable::{self, StateFile};
+use crate::logic::replica::{Image, Replica};
+
+/// A follower that catches up holds back the purge, but by no more snapshots than this: a stuck
+/// one must not fill the leader's disk.
+const MAX_PINNED_SNAPSHOTS: usize = 6;
+
+/// A member's store, as the consensus layer uses it.
+pub struct Disk {
+    store: Store,
+    state: StateFile,
+    incoming: Option<IncomingSnapshot>,
+    transactions_since_snapshot: u64,
+    /// The zxids of the latest snapshots, oldest first.
+    pinnable: VecDeque<u64>,
+    feed: Feed,
+    /// An image whose last entries were committed by other members' disks, and have yet to reach
+    /// this one. The log must be able to go on from a snapshot.
+    awaiting_log: Option<Image>,
+    /// For each flush that is under way, its last zxid and how many operations it completes.
+    unreported: VecDeque<(u64, usize)>,
+    scratch: Vec<u8>,
+}
+
+/// What a batch of operations came to.
+#[derive(Default)]
+pub struct Done {
+    pub replies: Vec<DiskReply>,
+    /// For each [`DiskReply::Installed`], the state that the `Reset` after it calls for.
+    pub installed: Vec<Replica>,
+}
+
+/// A snapshot to be written, on any thread.
+pub struct SnapshotJob {
+    image: Image,
+    writer: SnapshotWriter,
+}
+
+impl SnapshotJob {
+    pub fn run(mut self) -> Result<FinishedSnapshot, Fatal> {
+        durable::write_snapshot(self.image, &mut self.writer)?;
+        Ok(self.writer.finish()?)
+    }
+}
+
+impl Disk {
+    pub(crate) fn new(store: Store, state: StateFile) -> Self {
+        Self {
+            store,
+            state,
+            incoming: None,
+            transactions_since_snapshot: 0,
+            pinnable: VecDeque::new(),
+            feed: Feed::default(),
+            awaiting_log: None,
+            unreported: VecDeque::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Call this before [`Self::execute`]. If a follower among `ops` may be sent a snapshot in
+    /// place of the log, it learns from `measure` how large one would be.
+    pub fn prepare_for(&mut self, ops: &[DiskOp], measure: impl FnOnce() -> TreeSize) {
+        if ops.iter().any(|op| matches!(op, DiskOp::ReadLog { or_snapshot: true, .. })) {
+            self.feed.set_tree_size(measure());
+        }
+    }
+
+    /// Does all of `ops` with one flush. After an error nothing may be acknowledged.
+    pub fn execute(&mut self, ops: Vec<DiskOp>) -> Result<Done, Fatal> {
+        let (mut done, count) = (Done::default(), ops.len());
+        for op in ops {
+            self.carry_out(op, &mut done)?;
+        }
+        self.store.flush()?;
+        assert_eq!(self.store.durable(), self.store.last(), "what is acknowledged is on disk");
+        let earlier: usize = self.unreported.drain(..).map(|(_, count)| count).sum();
+        done.replies.push(DiskReply::Done(earlier + count));
+        Ok(done)
+    }
+
+    /// Whether `ops` may go to [`Self::begin_flush`] instead of [`Self::execute`].
+    pub fn may_overlap(&self, ops: &[DiskOp]) -> bool {
+        let only_appends = ops.iter().all(|op| matches!(op, DiskOp::Append(_)));
+        only_appends && !ops.is_empty() && self.store.may_begin_flush()
+    }
+
+    /// Writes `ops`, and does not wait for the disk. Run the flush on any thread.
+    pub fn begin_flush(&mut self, ops: Vec<DiskOp>) -> Result<Flush, Fatal> {
+        assert!(self.may_overlap(&ops), "these operations must wait for the disk");
+        let count = ops.len();
+        ops.into_iter().try_for_each(|op| self.carry_out(op, &mut Done::default()))?;
+        self.unreported.push_back((self.store.last(), count));
+        Ok(self.store.begin_flush()?)
+    }
+
+    /// Takes outcomes in any order. After an error nothing may be acknowledged.
+    pub fn finish_flush(&mut self, flushed: Flushed) -> Result<Done, Fatal> {
+        self.store.finish_flush(flushed)?;
+        let (mut done, durable, mut count) = (Done::default(), self.store.durable(), 0);
+        while let Some((_, ops)) = self.unreported.pop_front_if(|(last, _)| *last <= durable) {
+            count += ops;
+        }
+        done.replies.extend((count > 0).then_some(DiskReply::Done(count)));
+        Ok(done)
+    }
+
+    fn carry_out(&mut self, op: DiskOp, done: &mut Done) -> Result<(), Fatal> {
+        match op {
+            DiskOp::Append(entry) => {
+                // A transfer that was abandoned must not keep its space.
+                self.incoming = None;
+                if let Body::Membership(membership) = &entry.body {
+                    self.raise_format_for(membership)?;
+                }
+                self.scratch.clear();
+                codec::append(&entry, &mut self.scratch);
+                self.store.append(entry.zxid.0, &[&self.scratch])?;
+                self.transactions_since_snapshot += entry.zxid.0 - entry.first_zxid().0 + 1;
+            }
+            DiskOp::Truncate(after) => self.store.truncate(after.0)?,
+            DiskOp::Save(promise) => {
+                self.state.promise = promise;
+                self.store.save_state(&codec::to_vec(&self.state))?;
+            }
+            DiskOp::Barrier => {}
+            DiskOp::Receive(chunk) => match self.receive(&chunk, done) {
+                Err(error) if error.kind() == ErrorKind::Transfer => {
+                    tracing::warn!("{error}");
+                    done.replies.extend(chunk.is_last.then_some(DiskReply::Rejected));
+                }
+                outcome => outcome?,
+            },
+            DiskOp::ReadLog { peer, after, max_bytes, or_snapshot } => {
+                let records = if or_snapshot && self.feed.prefers_snapshot(&self.store, after) {
+                    None
+                } else {
+                    self.feed.read_log(&mut self.store, after, max_bytes)?
+                };
+                let entries = records.map(|all| all.iter().map(durable::read_entry).collect());
+                done.replies.push(DiskReply::Entries {
+                    peer,
+                    after,
+                    entries: entries.transpose()?,
+                });
+            }
+            DiskOp::ReadSnapshot { peer, at, max_bytes } => {
+                let chunk = self.feed.read_chunk(&mut self.store, peer, at, max_bytes)?;
+                done.replies.push(DiskReply::Chunk { peer, at, chunk });
+            }
+        }
+        Ok(())
+    }
+
+    /// Comes before history of this membership's version reaches the disk.
+    fn raise_format_for(&mut self, membership: &Membership) -> Result<(), Error> {
+        let format = durable::directory_format(membership.ensemble_version);
+        self.store.raise_format(format, &codec::to_vec(&self.state))
+    }
+
+    fn receive(&mut self, chunk: &SnapshotChunk, done: &mut Done) -> Result<(), Error> {
+        let zxid = chunk.zxid;
+        let bad = |cause: &str| Error::BadTransfer { zxid: zxid.0, cause: cause.to_owned() };
+        let mut incoming = match self.incoming.take().filter(|_| chunk.offset > 0) {
+            Some(incoming) => incoming,
+            None => self.store.receive_snapshot(zxid.0)?,
+        };
+        incoming.write_chunk(chunk.offset, &chunk.bytes)?;
+        if !chunk.is_last {
+            self.incoming = Some(incoming);
+            return Ok(());
+        }
+        let staged = incoming.finish()?;
+        let replica = durable::read_snapshot(staged.reader()?).map_err(|error| match error {
+            Error::Damaged { cause, .. } => bad(&cause),
+            other => other,
+        })?;
+        let membership = replica.membership.clone().ok_or_else(|| bad("it names no members"))?;
+        self.raise_format_for(&membership)?;
+        self.store.install(staged)?;
+        assert_eq!(replica.zxid.0, self.store.last(), "the log goes on from the installed state");
+        self.feed = Feed::default();
+        self.awaiting_log = None;
+        tracing::info!("installed the leader's snapshot at {zxid}");
+        self.transactions_since_snapshot = 0;
+        done.replies.push(DiskReply::Installed { zxid, membership });
+        done.installed.push(replica);
+        Ok(())
+    }
+
+    pub fn is_snapshot_due(&self, policy: SnapshotPolicy) -> bool {
+        let growth = Growth {
+            last_snapshot_bytes: self.store.snapshot().map_or(0, |snapshot| snapshot.bytes),
+            bytes: self.store.logged_since_snapshot(),
+            transactions: self.transactions_since_snapshot,
+        };
+        self.store.needs_snapshot()
+            || self.feed.awaits_snapshot(&self.store)
+            || policy.is_due(growth, || self.store.has_room())
+    }
+
+    /// `freeze` gives the current state. `None` if the store has a snapshot at least as new
+    /// already, or if that state is ahead of the log on disk: then call again after the next batch.
+    pub fn begin_snapshot(
+        &mut self,
+        freeze: impl FnOnce() -> Option<Image>,
+    ) -> Result<Option<SnapshotJob>, Fatal> {
+        let Some(image) = self.awaiting_log.take().or_else(freeze) else { return Ok(None) };
+        if image.zxid.0 > self.store.last() {
+            // Under load, every newer image would be ahead of the log too.
+            self.awaiting_log = Some(image);
+            return Ok(None);
+        }
+        let is_covered = self.store.snapshot().is_some_and(|newest| newest.zxid >= image.zxid.0);
+        // The image may be of the state that an install has just replaced.
+        if is_covered || image.zxid.0 < self.store.base() {
+            return Ok(None);
+        }
+        self.transactions_since_snapshot = 0;
+        Ok(Some(SnapshotJob { writer: self.store.begin_snapshot(image.zxid.0)?, image }))
+    }
+
+    /// Takes the snapshot into use, and gives back the files that are no longer needed.
+    /// `needed_after` is [`Zab::log_needed_after`](consort_zab::Zab::log_needed_after).
+    pub fn finish_snapshot(
+        &mut self,
+        finished: FinishedSnapshot,
+        needed_after: Option<Zxid>,
+    ) -> Result<Garbage, Fatal> {
+        self.pinnable.push_back(finished.info().zxid);
+        let is_full = self.pinnable.len() >= MAX_PINNED_SNAPSHOTS;
+        let floor = self.pinnable.pop_front_if(|_| is_full).unwrap_or(0);
+        self.store.adopt(finished)?;
+        Ok(self.store.purge(needed_after.map(|zxid| zxid.0.max(floor))))
+    }
+
+    pub fn usage(&self) -> Result<Usage, Error> {
+        self.store.usage()
+    }
+}

@@ -1,0 +1,240 @@
+//! The consensus thread: ZAB and the peer links. It never waits for the disk or the tree, so that
+//! load cannot delay a heartbeat.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use consort_config::Address;
+use consort_zab::{
+    Change, DiskOp, Event, FollowerStatus, HeldBackBy, Input, MemberId, MemberStatus, Membership,
+    Problem, Refusal, ServerState, Zab, Zxid,
+};
+use tokio::net::TcpListener;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::oneshot;
+use tokio::task::unconstrained;
+use tokio::time::MissedTickBehavior;
+
+use super::apply::Task;
+use super::waiting::{self, WaitingLog};
+use crate::Shared;
+use crate::logic::disk::Done;
+use crate::logic::routing::{Routed, Router, Work};
+use crate::runtime::peers::Peers;
+
+pub(crate) type Answer<T> = oneshot::Sender<Result<T, Refusal>>;
+
+pub(crate) enum Command {
+    Found(Membership, Answer<()>),
+    HandOver(Option<MemberId>, Answer<MemberId>),
+    Reconfigure(Change, Answer<Arc<Membership>>),
+    Introduce(MemberId, Address),
+    Hint(BTreeMap<MemberId, SocketAddr>),
+    Retire,
+    Stop,
+}
+
+/// What other threads may know of the consensus layer. It is at most a tick old.
+#[derive(Clone, Default)]
+pub(crate) struct View {
+    pub member_status: MemberStatus,
+    /// The ensemble whose history this member holds for good.
+    pub ensemble: Option<u64>,
+    pub membership: Option<Arc<Membership>>,
+    /// The end of the log, committed or not.
+    pub logged: Zxid,
+    pub followers: Vec<FollowerStatus>,
+    pub version_held_back_by: Vec<HeldBackBy>,
+    pub peers: Vec<MemberId>,
+    pub problem: Option<Problem>,
+    /// Why it has no leader, in words for a person.
+    pub waiting: Option<String>,
+    pub log_needed_after: Option<Zxid>,
+    pub refreshed: Option<Instant>,
+}
+
+pub(super) struct Channels {
+    pub commands: UnboundedReceiver<Command>,
+    pub disk_ops: crossbeam_channel::Sender<Vec<DiskOp>>,
+    pub disk_replies: UnboundedReceiver<Done>,
+    pub work: UnboundedSender<Task>,
+}
+
+struct Driver<'a> {
+    shared: &'a Shared,
+    zab: Zab,
+    peers: Peers,
+    channels: Channels,
+    router: Router,
+    changes: BTreeMap<u64, Answer<Arc<Membership>>>,
+    changes_asked: u64,
+    /// When each entry that is not yet delivered was logged.
+    logged: VecDeque<(Zxid, Duration)>,
+    waiting_log: WaitingLog,
+}
+
+/// Runs until [`Command::Stop`].
+pub(super) async fn run(
+    shared: &Shared,
+    zab: Zab,
+    tick: Duration,
+    listener: Option<TcpListener>,
+    channels: Channels,
+) {
+    let mut peers = Peers::new(shared, listener);
+    // Before any peer is answered, which is told the version of this member's log.
+    peers.tend([zab.committed_membership(), zab.membership()]);
+    let mut driver = Driver {
+        shared,
+        zab,
+        peers,
+        channels,
+        router: Router::default(),
+        changes: BTreeMap::new(),
+        changes_asked: 0,
+        logged: VecDeque::new(),
+        waiting_log: WaitingLog::default(),
+    };
+    let mut ticks = tokio::time::interval(tick);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut inputs = Vec::new();
+    // A turn bounds its own work. One that tokio cut short could receive and never get to send.
+    unconstrained(poll_fn(|cx| {
+        let now = shared.service.now();
+        let mut refresh = false;
+        while let Poll::Ready(Some(command)) = driver.channels.commands.poll_recv(cx) {
+            if !driver.obey(command) {
+                return Poll::Ready(());
+            }
+            refresh = true;
+        }
+        while let Poll::Ready(Some(done)) = driver.channels.disk_replies.poll_recv(cx) {
+            driver.router.take_from_disk(done, &mut inputs);
+        }
+        driver.peers.receive(cx, &mut inputs);
+        shared.service.take_inputs(cx.waker(), &mut inputs);
+        inputs.drain(..).for_each(|input| driver.zab.handle(now, input));
+        while ticks.poll_tick(cx).is_ready() {
+            refresh = true;
+        }
+        driver.carry_out_effects(cx, refresh);
+        Poll::Pending
+    }))
+    .await;
+}
+
+impl Driver<'_> {
+    /// False if it is time to stop.
+    fn obey(&mut self, command: Command) -> bool {
+        let now = self.shared.service.now();
+        match command {
+            Command::Found(founders, answer) => {
+                self.peers.expect_founding();
+                drop(answer.send(self.zab.found(founders)));
+            }
+            Command::HandOver(to, answer) => drop(answer.send(self.zab.hand_over(to))),
+            Command::Reconfigure(change, answer) => {
+                self.changes_asked += 1;
+                self.changes.retain(|_, answer| !answer.is_closed());
+                self.changes.insert(self.changes_asked, answer);
+                self.zab.handle(now, Input::Reconfigure { id: self.changes_asked, change });
+            }
+            Command::Introduce(id, address) => self.peers.introduce(id, address),
+            Command::Hint(addresses) => self.peers.hint(addresses),
+            Command::Retire => self.zab.handle(now, Input::Retire),
+            Command::Stop => return false,
+        }
+        true
+    }
+
+    fn carry_out_effects(&mut self, cx: &mut Context, refresh: bool) {
+        let now = self.shared.service.now();
+        let Routed { ops, work, changes } = self.router.route(self.zab.poll(now), &mut self.peers);
+        self.peers.flush(cx);
+        self.time_commits(&ops, &work, now.uptime);
+        if !ops.is_empty() {
+            self.channels.disk_ops.send(ops).ok();
+        }
+        let has_new_member_status =
+            work.iter().any(|work| matches!(work, Work::Event(Event::StatusChanged(_))));
+        if refresh || has_new_member_status || !changes.is_empty() {
+            self.refresh();
+        }
+        // Whoever asked for a change may have stopped waiting for the answer.
+        let answers = changes
+            .into_iter()
+            .filter_map(|(id, outcome)| Some(Task::Answer(self.changes.remove(&id)?, outcome)));
+        for task in work.into_iter().map(Task::Work).chain(answers) {
+            self.channels.work.send(task).ok();
+        }
+    }
+
+    /// Records how long each delivered entry took since it was logged.
+    fn time_commits(&mut self, ops: &[DiskOp], work: &[Work], now: Duration) {
+        for op in ops {
+            match op {
+                DiskOp::Append(entry) => self.logged.push_back((entry.zxid, now)),
+                DiskOp::Truncate(_) | DiskOp::Receive(_) => self.logged.clear(),
+                _ => {}
+            }
+        }
+        for work in work {
+            // An entry that was logged before this process began has no time to measure.
+            if let Work::Event(Event::Deliver(entry)) = work
+                && let Some((_, at)) = self.logged.pop_front_if(|(zxid, _)| *zxid == entry.zxid)
+            {
+                self.shared.gauges.lock().commits.record(now.saturating_sub(at), 1);
+            }
+        }
+    }
+
+    fn refresh(&mut self) {
+        let (zab, notification) = (&self.zab, self.zab.notification());
+        self.peers.tend([zab.committed_membership(), zab.membership()]);
+        let view = View {
+            member_status: zab.member_status(),
+            ensemble: notification
+                .identity
+                .filter(|_| notification.bound)
+                .map(|identity| identity.ensemble),
+            membership: zab.committed_membership().cloned(),
+            logged: notification.last,
+            followers: zab.followers(),
+            version_held_back_by: zab.version_held_back_by(),
+            peers: self.peers.linked(),
+            problem: zab.problem(),
+            waiting: zab
+                .waiting()
+                .and_then(|why| waiting::explain(why, self.shared.config.deployment)),
+            log_needed_after: zab.log_needed_after(),
+            refreshed: Some(Instant::now()),
+        };
+        self.waiting_log.observe(view.waiting.as_deref(), self.shared.service.now().uptime);
+        let (member_status, problem) = (view.member_status, view.problem);
+        let old = std::mem::replace(&mut *self.shared.view.lock(), view);
+        if let Some(problem) = problem.filter(|_| old.problem.is_none()) {
+            tracing::error!("{}", crate::runtime::handle::explain(problem).message);
+        }
+        if (member_status.state, member_status.leader)
+            == (old.member_status.state, old.member_status.leader)
+        {
+            return;
+        }
+        let MemberStatus { state, epoch, .. } = member_status;
+        match member_status.leader {
+            None => tracing::info!("LOOKING for a leader"),
+            Some(_) if state == ServerState::Leading => tracing::info!("LEADING in epoch {epoch}"),
+            Some(leader) => {
+                let state = format!("{state:?}").to_uppercase();
+                tracing::info!("{state} member {leader} in epoch {epoch}");
+            }
+        }
+        if member_status.leader.is_some() && member_status.epoch != old.member_status.epoch {
+            self.shared.gauges.lock().elections += 1;
+        }
+    }
+}
