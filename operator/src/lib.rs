@@ -5,7 +5,6 @@
 //! `cluster` and `controller` do I/O, and nothing is remembered between passes.
 
 pub mod act;
-pub mod api;
 pub mod cluster;
 pub mod controller;
 pub mod json;
@@ -15,3 +14,5 @@ pub mod plan;
 pub mod render;
 pub mod status;
 pub mod upkeep;
+
+pub use consort_api as api;

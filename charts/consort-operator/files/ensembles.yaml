@@ -1,4 +1,4 @@
-# Generated from operator/src/api by `make generate`.
+# Generated from operator/api by `make generate`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -56,7 +56,7 @@ pub fn helm_template(values: &[&str]) -> Result<String, String> {
 
 fn reference() -> String {
     let mut page = String::from(
-        "<!-- Generated from operator/src/api by `make generate`. -->\n\
+        "<!-- Generated from operator/api by `make generate`. -->\n\
          # The Ensemble resource\n\n\
          These are the fields of `consort.dev/v1alpha1`, kind `Ensemble`. `kubectl explain ensemble.spec` \
          gives the same text,\nand [Kubernetes](kubernetes.md) shows them in use.\n",

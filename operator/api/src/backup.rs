@@ -2,6 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+/// Where backups go, when they are taken, and how many are kept.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = one_location()))]
@@ -15,10 +16,12 @@ pub struct Backup {
     /// The directory within the bucket or claim. By default `NAMESPACE/NAME`.
     #[schemars(length(min = 1, max = 512))]
     pub path: Option<String>,
+    /// The bucket or claim to write to.
     #[serde(flatten)]
     pub location: Location,
 }
 
+/// The backup that a new ensemble starts from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = one_location()))]
@@ -27,10 +30,12 @@ pub struct Restore {
     /// A directory that holds backups of several ensembles is refused.
     #[schemars(length(min = 1, max = 512))]
     pub path: String,
+    /// The bucket or claim to read from.
     #[serde(flatten)]
     pub location: Location,
 }
 
+/// Where backups are stored. The API server admits exactly one of the two fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Location {
@@ -40,6 +45,7 @@ pub struct Location {
     pub claim: Option<String>,
 }
 
+/// A bucket of an S3-compatible service, and how to reach it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct S3 {

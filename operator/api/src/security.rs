@@ -2,6 +2,7 @@ use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// TLS for clients. Members use TLS among themselves whatever this says.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 // Earlier definitions stored `required: false` in every Ensemble with TLS, so a value that is merely
@@ -28,20 +29,26 @@ pub struct Tls {
 }
 
 impl Tls {
-    /// Whether the plain port is closed. Demanding certificates on the other would else keep nobody out.
+    /// Whether the plain port is closed. By default it is when clients need a certificate, as they
+    /// could otherwise get round that by using the plain port.
     pub fn is_required(&self) -> bool {
         self.required.unwrap_or(self.client_auth == ClientAuth::Need)
     }
 }
 
+/// Whether clients must present a certificate, as in ZooKeeper's `ssl.clientAuth`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum ClientAuth {
+    /// No certificate is asked for.
     #[default]
     None,
+    /// A certificate is asked for, but a client may connect without one.
     Want,
+    /// A client without a trusted certificate is refused.
     Need,
 }
 
+/// The users who may log in with SASL, and whether clients have to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Auth {
@@ -53,6 +60,7 @@ pub struct Auth {
     pub required: bool,
 }
 
+/// The lifetimes of the certificates that the operator issues.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -77,6 +85,7 @@ impl Default for Certificates {
     }
 }
 
+/// Who may reach the members' ports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NetworkPolicy {

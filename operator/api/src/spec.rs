@@ -106,6 +106,7 @@ impl Default for EnsembleSpec {
     }
 }
 
+/// Members that serve clients but do not vote.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Observers {
@@ -116,6 +117,7 @@ pub struct Observers {
     pub pod: Option<PodOptions>,
 }
 
+/// The claim that holds each member's log and snapshots.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -141,13 +143,17 @@ impl Default for Storage {
     }
 }
 
+/// Whether the operator may delete claims that are no longer used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Reclaim {
+    /// Claims outlive their members and the Ensemble.
     #[default]
     Retain,
+    /// Claims are deleted with their members, and with the Ensemble.
     Delete,
 }
 
+/// Options for the Service that applications connect to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Service {
@@ -159,10 +165,14 @@ pub struct Service {
     pub annotations: BTreeMap<String, String>,
 }
 
+/// How the client Service is exposed, as in a Service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum ServiceType {
+    /// Only within the cluster.
     #[default]
     ClusterIP,
+    /// Also on a port of every node.
     NodePort,
+    /// Also through the provider's load balancer.
     LoadBalancer,
 }

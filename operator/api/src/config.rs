@@ -35,16 +35,21 @@ const OWNED: &[&str] = &[
     "standaloneEnabled",
 ];
 
-/// The key with no prefix left for the server to take off.
+/// The key without any `zookeeper.` prefix. The server takes a key with or without one.
 pub fn canonical(key: &str) -> &str {
     key.trim_start_matches("zookeeper.")
 }
 
+/// Whether the key is the operator's to set, so that `spec.config` may not hold it.
 pub fn is_owned(key: &str) -> bool {
     let key = canonical(key);
-    OWNED.iter().any(|owned| owned.strip_suffix('*').map_or(key == *owned, |p| key.starts_with(p)))
+    OWNED.iter().any(|owned| match owned.strip_suffix('*') {
+        Some(prefix) => key.starts_with(prefix),
+        None => key == *owned,
+    })
 }
 
+/// The schema of `spec.config`, with which the API server refuses the keys that [`is_owned`] names.
 pub(super) fn schema(_: &mut SchemaGenerator) -> Schema {
     let owned = OWNED.join("|").replace('.', "[.]").replace('*', ".*");
     json_schema!({

@@ -1,4 +1,12 @@
-//! The `Ensemble` resource. Doc comments here become `kubectl explain` and the reference page.
+//! The [`Ensemble`] resource, for the operator and for any other tool that reads or writes one.
+//!
+//! The crate also has the [names], [labels](label) and [annotations](annotation) by which to find an
+//! Ensemble's other objects. It does no I/O.
+//!
+//! Doc comments on the fields of the spec and the status are the descriptions in the
+//! [definition](crd()), so users read them in `kubectl explain` and on the reference page.
+
+#![warn(missing_docs)]
 
 mod backup;
 pub mod config;
@@ -35,6 +43,7 @@ pub mod request {
 
 /// Labels on what the operator makes.
 pub mod label {
+    /// The name of the Ensemble that the object belongs to. The operator watches only objects with it.
     pub const ENSEMBLE: &str = "consort.dev/ensemble";
     /// `voter` or `observer`.
     pub const ROLE: &str = "consort.dev/role";
@@ -46,8 +55,9 @@ pub mod label {
     pub const TASK: &str = "consort.dev/task";
     /// The Ensemble, on the pods of Jobs, which must not be taken for members.
     pub const TASK_OF: &str = "consort.dev/task-of";
+    /// Set to [`OPERATOR`](crate::OPERATOR), which tells the operator's objects from a user's.
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-    /// On nodes, and from Kubernetes 1.35 on pods.
+    /// The zone. Kubernetes sets it on nodes, and from version 1.35 on pods.
     pub const ZONE: &str = "topology.kubernetes.io/zone";
 }
 

@@ -72,17 +72,22 @@ pub struct EnsembleStatus {
 }
 
 impl EnsembleStatus {
+    /// Finds a condition by its type, which is one of those in [`condition`].
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == type_)
     }
 
+    /// Whether the condition of this type is `True`. One that is missing is not.
     pub fn is(&self, type_: &str) -> bool {
         self.condition(type_).is_some_and(|condition| condition.status == "True")
     }
 }
 
+/// What one member last said of itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+// In the definition, the description of `status.members` says enough.
+#[schemars(description = "")]
 pub struct MemberStatus {
     /// Its myid.
     pub id: u8,

@@ -3,41 +3,66 @@
 use std::ops::RangeInclusive;
 
 use kube::ResourceExt;
+use sha2::{Digest, Sha256};
 
 use super::Ensemble;
-use crate::json::sha256;
 
+/// The myids that voters may have.
 pub const VOTER_IDS: RangeInclusive<u8> = 1..=9;
 /// The myid of the observer whose ordinal is 0.
 pub const FIRST_OBSERVER: u8 = 101;
 
+/// The ports that a member listens on.
 pub mod port {
+    /// ZooKeeper's client protocol, without TLS.
     pub const CLIENT: u16 = 2181;
+    /// ZooKeeper's client protocol, over TLS.
     pub const SECURE_CLIENT: u16 = 2281;
+    /// Elections and replication, over mutual TLS.
     pub const PEER: u16 = 2888;
+    /// The admin API, over mutual TLS.
     pub const ADMIN: u16 = 2889;
+    /// Metrics, probes and the status, over plain HTTP.
     pub const METRICS: u16 = 8080;
 }
 
 /// The suffixes of the objects that an Ensemble has one of.
 pub mod part {
+    /// The Service that applications connect to.
     pub const CLIENT: &str = "client";
+    /// The headless Service that gives each member a DNS name.
     pub const PEERS: &str = "peers";
+    /// The Service through which backups reach the admin API.
     pub const ADMIN: &str = "admin";
+    /// The ConfigMap of what members may reload without a restart.
     pub const CONFIG: &str = "config";
+    /// The ConfigMap of connect strings, for applications.
     pub const CONNECT: &str = "connect";
+    /// The ConfigMap in which the operator records decisions that span several passes.
     pub const RECORD: &str = "record";
+    /// The voters' PodDisruptionBudget.
     pub const VOTERS: &str = "voters";
+    /// The members' NetworkPolicy.
     pub const MEMBERS: &str = "members";
+    /// The NetworkPolicy of the pods of Jobs.
     pub const TASKS: &str = "tasks";
+    /// The CronJob, and the Jobs, that take backups.
     pub const BACKUP: &str = "backup";
+    /// The Jobs that restore a backup to a voter's volume, or prepare it for a recovery.
     pub const SEED: &str = "seed";
+    /// The Jobs that move a member's data out of the way, so that it starts empty.
     pub const SET_ASIDE: &str = "aside";
+    /// The Secret of the CA that members and the operator trust one another by.
     pub const CA: &str = "ca";
+    /// The Secret of the certificate that members present on the peer and admin ports.
     pub const MEMBER_TLS: &str = "member-tls";
+    /// The Secret of the certificate that the operator and backups present to the admin API.
     pub const ADMIN_TLS: &str = "admin-tls";
+    /// The Secret of the CA for clients. It is a separate CA so that no client can pass for a member.
     pub const CLIENT_CA: &str = "client-issuer";
+    /// The Secret of the certificate that members present to clients.
     pub const SERVER_TLS: &str = "server-tls";
+    /// The Secret of a certificate for applications to present.
     pub const CLIENT_TLS: &str = "client-tls";
     /// The Secrets that clients' trust rests on, which last as long as the data.
     pub const FOR_CLIENTS: [&str; 3] = [CLIENT_CA, SERVER_TLS, CLIENT_TLS];
@@ -45,18 +70,24 @@ pub mod part {
 
 /// Keys of Secrets and ConfigMaps, and so names of mounted files.
 pub mod file {
+    /// A certificate, in PEM.
     pub const CERTIFICATE: &str = "tls.crt";
+    /// The certificate's private key, in PEM.
     pub const KEY: &str = "tls.key";
+    /// The root certificates to trust, in PEM.
     pub const ROOTS: &str = "ca.crt";
     /// The key and then its certificate, as ZooKeeper's Java client takes both from one file.
     pub const KEY_STORE: &str = "keystore.pem";
+    /// The voters' `server.N` lines, by which a member without data finds the others.
     pub const SERVERS: &str = "servers.cfg";
 }
 
 /// One of an Ensemble's StatefulSets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Set {
+    /// The set of the voter with this myid. Each has its own, so that it can be stopped alone.
     Voter(u8),
+    /// The one set that runs all observers.
     Observers,
 }
 
@@ -71,6 +102,7 @@ impl Set {
         id.saturating_sub(FIRST_OBSERVER)
     }
 
+    /// The value of the [role label](crate::label::ROLE) on the set and its pods.
     pub fn role(self) -> &'static str {
         match self {
             Self::Voter(_) => "voter",
@@ -79,9 +111,12 @@ impl Set {
     }
 }
 
+/// Gives the names of one Ensemble's objects, and finds the member that a name belongs to.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Names {
+    /// The Ensemble's name, with which its objects are named.
     pub ensemble: String,
+    /// The namespace of the Ensemble and of all its objects.
     pub namespace: String,
 }
 
@@ -92,15 +127,18 @@ impl From<&Ensemble> for Names {
 }
 
 impl Names {
+    /// The name of the object that has this suffix from [`part`].
     pub fn of(&self, part: &str) -> String {
         format!("{}-{part}", self.ensemble)
     }
 
-    /// The Job that serves one request.
+    /// The Job that serves one request. A request always gets the same name, so it cannot get two Jobs.
     pub fn job(&self, task: &str, request: &str) -> String {
-        self.of(&format!("{task}-{}", &sha256(request.as_bytes())[..10]))
+        let digest = hex::encode(Sha256::digest(request));
+        self.of(&format!("{task}-{}", &digest[..10]))
     }
 
+    /// A StatefulSet's name, such as `zk-voter-1` or `zk-observer`.
     pub fn set(&self, set: Set) -> String {
         match set {
             Set::Voter(id) => self.of(&format!("voter-{id}")),
@@ -108,10 +146,12 @@ impl Names {
         }
     }
 
+    /// The name of member `id`'s pod, such as `zk-voter-1-0`.
     pub fn pod(&self, id: u8) -> String {
         format!("{}-{}", self.set(Set::of(id)), Set::ordinal(id))
     }
 
+    /// The name that its StatefulSet gives to member `id`'s claim.
     pub fn claim(&self, id: u8) -> String {
         format!("data-{}", self.pod(id))
     }
@@ -136,22 +176,26 @@ impl Names {
         format!("{}:{}", self.host(id), port::PEER)
     }
 
+    /// Which of this Ensemble's StatefulSets has this name, if any.
     pub fn set_named(&self, name: &str) -> Option<Set> {
         self.pod_named(&format!("{name}-0")).map(Set::of)
     }
 
+    /// The myid of the member whose pod has this name, if any.
     pub fn pod_named(&self, name: &str) -> Option<u8> {
         let rest = name.strip_prefix(&self.ensemble)?;
         let id = match rest.strip_prefix("-observer-") {
             Some(ordinal) => ordinal.parse::<u8>().ok()?.checked_add(FIRST_OBSERVER)?,
             None => {
-                let id = rest.strip_prefix("-voter-")?.strip_suffix("-0")?.parse().ok();
-                id.filter(|id| VOTER_IDS.contains(id))?
+                let digits = rest.strip_prefix("-voter-")?.strip_suffix("-0")?;
+                digits.parse().ok().filter(|id| VOTER_IDS.contains(id))?
             }
         };
+        // Parsing also takes spellings such as `01`, which are not the name of this member.
         (self.pod(id) == name).then_some(id)
     }
 
+    /// The myid of the member whose claim has this name, if any.
     pub fn claim_named(&self, name: &str) -> Option<u8> {
         self.pod_named(name.strip_prefix("data-")?)
     }
