@@ -7,7 +7,9 @@ use consort_admin::{EXIT_BAD_CONFIGURATION, EXIT_DAMAGED_DATA, EXIT_DISK_FAILURE
 use consort_store::ErrorKind;
 use consort_zab::{MemberId, Zxid};
 
+/// An error that ends the member. Its message says what to do next.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message says what it means")]
 pub enum Fatal {
     #[error(transparent)]
     Config(#[from] consort_config::Error),

@@ -14,7 +14,6 @@ mod runtime;
 
 pub use fatal::Fatal;
 pub use runtime::Member;
-use runtime::Shared;
 pub use runtime::handle::Handle;
 pub use runtime::http::Http;
 pub use runtime::memory_limit::detect_memory_limit;

@@ -19,6 +19,7 @@ const SLOWEST_REDIAL: Duration = Duration::from_secs(1);
 pub struct Origin {
     /// Tells the peer's process from its earlier ones.
     pub boot: u64,
+    /// The member that opened the connection.
     pub dialler: MemberId,
 }
 
@@ -36,6 +37,7 @@ struct Dial {
 }
 
 impl Dialling {
+    /// The links and dials of member `me`, which has none yet.
     pub fn new(me: MemberId) -> Self {
         Self { me, links: BTreeMap::new(), dials: BTreeMap::new() }
     }
@@ -83,6 +85,7 @@ impl Dialling {
         is_kept
     }
 
+    /// The link to `peer` is gone, so it will be dialled again.
     pub fn link_closed(&mut self, peer: MemberId) {
         self.links.remove(&peer);
     }

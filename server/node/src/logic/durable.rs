@@ -25,9 +25,13 @@ const MAX_MEMBERSHIP_BYTES: u32 = 1 << 20;
 /// Where a member's data is.
 #[derive(Clone)]
 pub struct Place<'a> {
+    /// The real file system, or the simulator's.
     pub fs: Arc<dyn Fs>,
+    /// ZooKeeper's `dataDir`: snapshots and the state file.
     pub data_dir: &'a Path,
+    /// ZooKeeper's `dataLogDir`.
     pub log_dir: &'a Path,
+    /// How large log files are, and how many snapshots are kept.
     pub options: Options,
 }
 
@@ -41,16 +45,21 @@ pub(crate) struct StateFile {
 
 /// A member's data, ready for it to run on.
 pub struct Opened {
+    /// The open store.
     pub disk: Disk,
+    /// The identity of the data directory, to which a vote belongs.
     pub incarnation: Incarnation,
     /// Holds what the log shows to be committed.
     pub replica: Replica,
+    /// What the consensus layer starts from.
     pub recovered: Recovered,
 }
 
 /// All that a directory holds, whether or not it was committed.
 pub struct Salvaged {
+    /// The state with every logged entry applied.
     pub replica: Replica,
+    /// The highest epoch that the member promised or logged.
     pub accepted_epoch: u32,
 }
 

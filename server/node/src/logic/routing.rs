@@ -12,10 +12,13 @@ use crate::logic::service::Service;
 
 /// A member's links to its peers.
 pub trait Links {
+    /// Sends a message, or drops it if there is no link.
     fn send(&mut self, to: MemberId, message: Message);
+    /// Closes the link to `peer`, if there is one.
     fn disconnect(&mut self, peer: MemberId);
 }
 
+/// Sorts effects by who carries them out.
 #[derive(Default)]
 pub struct Router {
     /// The states of installed snapshots, until the consensus layer calls for each.
@@ -25,7 +28,9 @@ pub struct Router {
 /// What is left to do after one turn of the consensus layer, each kind in order.
 #[derive(Default)]
 pub struct Routed {
+    /// For the disk.
     pub ops: Vec<DiskOp>,
+    /// For the service.
     pub work: Vec<Work>,
     /// What became of each [`Input::Reconfigure`], by its id. Tell whoever asked only after `work`
     /// is done, so that they find the change in the tree.
@@ -34,11 +39,14 @@ pub struct Routed {
 
 /// Something for the service to do.
 pub enum Work {
+    /// An event of the consensus layer.
     Event(Event),
+    /// Replace the state with that of a snapshot from the leader.
     Reset(Box<Replica>),
 }
 
 impl Work {
+    /// Hands the work to the service.
     pub fn carry_out(self, service: &Service) -> Result<(), Fatal> {
         match self {
             Self::Event(event) => service.handle(event)?,
@@ -55,6 +63,7 @@ impl Router {
         inputs.extend(done.replies.into_iter().map(Input::Disk));
     }
 
+    /// Sends the messages among `effects`, and gives back the rest.
     pub fn route(
         &mut self,
         effects: impl IntoIterator<Item = Effect>,

@@ -21,7 +21,9 @@ const EPOCHS_BEGIN: Duration = Duration::from_secs(1_767_225_600);
 /// Clients take zxids to be signed. This leaves room for sixteen million elections.
 const LAST_SEED_EPOCH: u64 = (1 << 31) - (1 << 24);
 
+/// Why the directories were not given the first data of a new ensemble.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message says what it means")]
 pub enum SeedError {
     #[error(
         "{dir} is not empty: it holds {what}. No file was changed. A restore needs an empty \
@@ -48,12 +50,15 @@ pub enum SeedError {
 /// A member's `dataDir` and `dataLogDir`, which may be the same.
 #[derive(Clone, Copy)]
 pub struct Directories<'a> {
+    /// Holds the snapshots and the state file.
     pub data: &'a Path,
+    /// Holds the log.
     pub log: &'a Path,
 }
 
-/// What was planted.
+/// The data that a new ensemble will start from.
 pub struct Seed {
+    /// The new ensemble's id.
     pub ensemble: u64,
     /// The new ensemble's zxids all come after this.
     pub zxid: Zxid,
@@ -128,6 +133,7 @@ impl Survivor {
         self.salvaged.replica.zxid
     }
 
+    /// How many znodes and sessions a recovery would keep.
     pub fn counts(&self) -> Counts {
         self.salvaged.replica.tree.counts()
     }

@@ -15,6 +15,7 @@ const LOCK_CHECK: Duration = Duration::from_millis(20);
 
 /// Why a member's data was not set aside.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message says what it means")]
 pub enum SetAsideError {
     #[error("{dir} is in use by another process. No file was changed. Stop the member first")]
     InUse { dir: PathBuf },

@@ -7,7 +7,7 @@ use consort_zab::{Membership, Refusal};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::MissedTickBehavior;
 
-use super::consensus_thread::Answer;
+use super::shared::Answer;
 use crate::Fatal;
 use crate::logic::routing::Work;
 use crate::logic::service::{Service, TICK};

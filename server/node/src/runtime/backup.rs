@@ -8,7 +8,7 @@ use futures::{Stream, stream};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::Handle;
+use crate::runtime::handle::Handle;
 
 /// Long enough to outlast an election.
 const BARRIER_LIMIT: Duration = Duration::from_secs(10);

@@ -12,15 +12,15 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 use tokio_util::io::poll_read_buf;
 
-use crate::Handle;
 use crate::logic::service::{Arrival, Connection, Next, Service};
+use crate::runtime::handle::Handle;
 use crate::runtime::net::Outgoing;
 use crate::runtime::words;
 
 const FIRST_BYTES_LIMIT: Duration = Duration::from_secs(10);
-const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
+const CLOSE_LIMIT: Duration = Duration::from_secs(2);
 /// Between slices of a departed connection's watches, so that writes get their turn.
-const FORGETTING_PAUSE: Duration = Duration::from_millis(1);
+const WATCH_REMOVAL_PAUSE: Duration = Duration::from_millis(1);
 const SMALLEST_READ: usize = 1 << 10;
 const LARGEST_READ: usize = 64 << 10;
 /// A buffer that has grown past this is given back once it is empty.
@@ -36,10 +36,10 @@ where
     };
     timeout(FIRST_BYTES_LIMIT, first_bytes).await.ok();
     let Some(first) = input.first_chunk::<4>() else { return };
-    // No frame is long enough for its length to read as letters.
+    // A four-letter word cannot be mistaken for a frame's length, as no frame may be that long.
     if let Some(word) = str::from_utf8(first).ok().filter(|_| first[0].is_ascii_lowercase()) {
         if let Some(answer) = words::answer(&member, word) {
-            farewell(&mut stream, answer.as_bytes(), FIRST_BYTES_LIMIT).await;
+            close_gracefully(&mut stream, answer.as_bytes(), FIRST_BYTES_LIMIT).await;
         }
         return;
     }
@@ -52,18 +52,18 @@ where
         Ok(()) => tokio::select! {
             biased;
             () = poll_fn(|cx| connection.poll_shed(cx)) => {}
-            () = farewell(&mut pump.stream, pump.output.unsent(), FAREWELL_LIMIT) => {}
+            () = close_gracefully(&mut pump.stream, pump.output.unsent(), CLOSE_LIMIT) => {}
         },
         Err(error) => tracing::debug!(from = %connection.address, "a client went away: {error}"),
     }
     drop(pump);
     while !member.service().disconnect(&connection) {
-        sleep(FORGETTING_PAUSE).await;
+        sleep(WATCH_REMOVAL_PAUSE).await;
     }
 }
 
 /// Closing with input unread would reset the connection, and could discard the last replies.
-async fn farewell(
+async fn close_gracefully(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
     last: &[u8],
     limit: Duration,
@@ -88,7 +88,7 @@ struct Pump<S> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Pump<S> {
-    /// Ready once the service has closed the connection, with its last words in `output`.
+    /// Ready once the service has closed the connection, with its last replies in `output`.
     fn poll(
         &mut self,
         cx: &mut Context,
@@ -135,7 +135,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Pump<S> {
         }
     }
 
-    /// True if there is news.
+    /// True if input has arrived, or the client has closed its side.
     fn read(
         &mut self,
         cx: &mut Context,

@@ -3,59 +3,24 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
-use std::net::SocketAddr;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use consort_config::Address;
-use consort_zab::{
-    Change, DiskOp, Event, FollowerStatus, HeldBackBy, Input, MemberId, MemberStatus, Membership,
-    Problem, Refusal, ServerState, Zab, Zxid,
-};
+use consort_zab::{DiskOp, Event, Input, MemberStatus, Membership, ServerState, Zab, Zxid};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-use tokio::sync::oneshot;
 use tokio::task::unconstrained;
 use tokio::time::MissedTickBehavior;
 
+use super::admin_types::describe_problem;
 use super::apply::Task;
+use super::peers::Peers;
+use super::shared::{Answer, Command, ConsensusView, Shared};
 use super::waiting::{self, WaitingLog};
-use crate::Shared;
 use crate::logic::disk::Done;
 use crate::logic::routing::{Routed, Router, Work};
-use crate::runtime::peers::Peers;
-
-pub(crate) type Answer<T> = oneshot::Sender<Result<T, Refusal>>;
-
-pub(crate) enum Command {
-    Found(Membership, Answer<()>),
-    HandOver(Option<MemberId>, Answer<MemberId>),
-    Reconfigure(Change, Answer<Arc<Membership>>),
-    Introduce(MemberId, Address),
-    Hint(BTreeMap<MemberId, SocketAddr>),
-    Retire,
-    Stop,
-}
-
-/// What other threads may know of the consensus layer. It is at most a tick old.
-#[derive(Clone, Default)]
-pub(crate) struct View {
-    pub member_status: MemberStatus,
-    /// The ensemble whose history this member holds for good.
-    pub ensemble: Option<u64>,
-    pub membership: Option<Arc<Membership>>,
-    /// The end of the log, committed or not.
-    pub logged: Zxid,
-    pub followers: Vec<FollowerStatus>,
-    pub version_held_back_by: Vec<HeldBackBy>,
-    pub peers: Vec<MemberId>,
-    pub problem: Option<Problem>,
-    /// Why it has no leader, in words for a person.
-    pub waiting: Option<String>,
-    pub log_needed_after: Option<Zxid>,
-    pub refreshed: Option<Instant>,
-}
 
 pub(super) struct Channels {
     pub commands: UnboundedReceiver<Command>,
@@ -70,6 +35,7 @@ struct Driver<'a> {
     peers: Peers,
     channels: Channels,
     router: Router,
+    /// Who waits for each change of membership, by the id that it was submitted under.
     changes: BTreeMap<u64, Answer<Arc<Membership>>>,
     changes_asked: u64,
     /// When each entry that is not yet delivered was logged.
@@ -86,8 +52,8 @@ pub(super) async fn run(
     channels: Channels,
 ) {
     let mut peers = Peers::new(shared, listener);
-    // Before any peer is answered, which is told the version of this member's log.
-    peers.tend([zab.committed_membership(), zab.membership()]);
+    // This comes before any peer is answered, as the answer gives the version of this member's log.
+    peers.dial_missing([zab.committed_membership(), zab.membership()]);
     let mut driver = Driver {
         shared,
         zab,
@@ -102,12 +68,13 @@ pub(super) async fn run(
     let mut ticks = tokio::time::interval(tick);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut inputs = Vec::new();
-    // A turn bounds its own work. One that tokio cut short could receive and never get to send.
+    // Each turn bounds its own work, so tokio's budget is turned off. Under load the budget could
+    // run out while receiving, turn after turn, and heartbeats would never be sent.
     unconstrained(poll_fn(|cx| {
         let now = shared.service.now();
         let mut refresh = false;
         while let Poll::Ready(Some(command)) = driver.channels.commands.poll_recv(cx) {
-            if !driver.obey(command) {
+            if driver.handle_command(command).is_break() {
                 return Poll::Ready(());
             }
             refresh = true;
@@ -128,8 +95,7 @@ pub(super) async fn run(
 }
 
 impl Driver<'_> {
-    /// False if it is time to stop.
-    fn obey(&mut self, command: Command) -> bool {
+    fn handle_command(&mut self, command: Command) -> ControlFlow<()> {
         let now = self.shared.service.now();
         match command {
             Command::Found(founders, answer) => {
@@ -146,9 +112,9 @@ impl Driver<'_> {
             Command::Introduce(id, address) => self.peers.introduce(id, address),
             Command::Hint(addresses) => self.peers.hint(addresses),
             Command::Retire => self.zab.handle(now, Input::Retire),
-            Command::Stop => return false,
+            Command::Stop => return ControlFlow::Break(()),
         }
-        true
+        ControlFlow::Continue(())
     }
 
     fn carry_out_effects(&mut self, cx: &mut Context, refresh: bool) {
@@ -159,10 +125,10 @@ impl Driver<'_> {
         if !ops.is_empty() {
             self.channels.disk_ops.send(ops).ok();
         }
-        let has_new_member_status =
+        let has_new_status =
             work.iter().any(|work| matches!(work, Work::Event(Event::StatusChanged(_))));
-        if refresh || has_new_member_status || !changes.is_empty() {
-            self.refresh();
+        if refresh || has_new_status || !changes.is_empty() {
+            self.refresh_view();
         }
         // Whoever asked for a change may have stopped waiting for the answer.
         let answers = changes
@@ -192,10 +158,11 @@ impl Driver<'_> {
         }
     }
 
-    fn refresh(&mut self) {
+    /// Publishes the consensus layer's state to the other threads, and dials any missing peer.
+    fn refresh_view(&mut self) {
         let (zab, notification) = (&self.zab, self.zab.notification());
-        self.peers.tend([zab.committed_membership(), zab.membership()]);
-        let view = View {
+        self.peers.dial_missing([zab.committed_membership(), zab.membership()]);
+        let view = ConsensusView {
             member_status: zab.member_status(),
             ensemble: notification
                 .identity
@@ -217,13 +184,15 @@ impl Driver<'_> {
         let (member_status, problem) = (view.member_status, view.problem);
         let old = std::mem::replace(&mut *self.shared.view.lock(), view);
         if let Some(problem) = problem.filter(|_| old.problem.is_none()) {
-            tracing::error!("{}", crate::runtime::handle::explain(problem).message);
+            tracing::error!("{}", describe_problem(problem).message);
         }
-        if (member_status.state, member_status.leader)
-            == (old.member_status.state, old.member_status.leader)
-        {
-            return;
+        let (state, leader) = (member_status.state, member_status.leader);
+        if state != old.member_status.state || leader != old.member_status.leader {
+            self.report_new_leader(member_status, old.member_status.epoch);
         }
+    }
+
+    fn report_new_leader(&self, member_status: MemberStatus, old_epoch: u32) {
         let MemberStatus { state, epoch, .. } = member_status;
         match member_status.leader {
             None => tracing::info!("LOOKING for a leader"),
@@ -233,7 +202,7 @@ impl Driver<'_> {
                 tracing::info!("{state} member {leader} in epoch {epoch}");
             }
         }
-        if member_status.leader.is_some() && member_status.epoch != old.member_status.epoch {
+        if member_status.leader.is_some() && epoch != old_epoch {
             self.shared.gauges.lock().elections += 1;
         }
     }

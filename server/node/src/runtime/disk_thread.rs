@@ -11,9 +11,10 @@ use crossbeam_channel::{Receiver, never, select_biased};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::flushers::{Flushers, Outcome};
+use crate::Fatal;
 use crate::logic::disk::{Disk, Done, Pace, SnapshotPolicy};
 use crate::logic::replica::Replica;
-use crate::{Fatal, Shared};
+use crate::runtime::shared::Shared;
 
 const SNAPSHOT_LOG_BYTES: u64 = 64 << 20;
 const IDLE_CHECK: Duration = Duration::from_millis(200);
@@ -26,12 +27,21 @@ pub(super) fn run(
     ops: &Receiver<Vec<DiskOp>>,
     replies: &UnboundedSender<Done>,
 ) -> Result<(), Fatal> {
-    let ((flushers, outcomes), no_ops) = (Flushers::new(), never());
-    let (pace, room_at, snapshot, deleting, measured) = Default::default();
-    let mut worker =
-        Worker { shared, disk, replies, flushers, pace, room_at, snapshot, deleting, measured };
+    let (flushers, outcomes) = Flushers::new();
+    let no_ops = never();
+    let mut worker = Worker {
+        shared,
+        disk,
+        replies,
+        flushers,
+        pace: Pace::default(),
+        room_at: None,
+        snapshot: None,
+        deleting: None,
+        usage_measured: None,
+    };
     loop {
-        worker.tend_snapshots()?;
+        worker.advance_snapshots()?;
         worker.measure_usage();
         let has_room = worker.flushers.has_room(Instant::now());
         let wait = if has_room { worker.announce_room() } else { IDLE_CHECK };
@@ -57,23 +67,27 @@ struct Worker<'a> {
     room_at: Option<Instant>,
     snapshot: Option<(Instant, JoinHandle<Result<FinishedSnapshot, Fatal>>)>,
     deleting: Option<JoinHandle<Result<(), Fatal>>>,
-    measured: Option<Instant>,
+    usage_measured: Option<Instant>,
 }
 
 impl Worker<'_> {
     fn carry_out(&mut self, batch: Vec<DiskOp>) -> Result<(), Fatal> {
         let began = Instant::now();
         self.room_at = None;
-        if let Some(spacing) = self.pace.spacing().filter(|_| self.disk.may_overlap(&batch)) {
+        let is_small = Pace::applies_to(&batch);
+        if let Some(spacing) = self.pace.spacing()
+            && is_small
+            && self.disk.may_overlap(&batch)
+        {
             self.flushers.run(self.disk.begin_flush(batch)?)?;
             self.room_at = Some(began + spacing);
             return Ok(());
         }
         self.disk.prepare_for(&batch, || self.shared.service.inspect(Replica::tree_size));
         let appends = batch.iter().filter(|op| matches!(op, DiskOp::Append(_))).count();
-        let is_plain_flush = appends == batch.len() && self.flushers.is_idle();
+        let shows_flush_time = is_small && appends == batch.len() && self.flushers.is_idle();
         self.replies.send(self.disk.execute(batch)?).ok();
-        if is_plain_flush {
+        if shows_flush_time {
             self.pace.record_single(began.elapsed());
         }
         if appends > 0 {
@@ -82,8 +96,9 @@ impl Worker<'_> {
         Ok(())
     }
 
-    fn finish_flush(&mut self, (flushed, took): Outcome) -> Result<(), Fatal> {
-        self.flushers.count_outcome();
+    fn finish_flush(&mut self, outcome: Outcome) -> Result<(), Fatal> {
+        let Outcome { flushed, began, took } = outcome;
+        self.flushers.ended(began);
         self.replies.send(self.disk.finish_flush(flushed)?).ok();
         self.pace.record_overlapped(took);
         self.shared.gauges.lock().flushes.record(took, 1);
@@ -103,7 +118,7 @@ impl Worker<'_> {
     }
 
     /// One job runs at a time: a snapshot, then the deletion of what it made needless.
-    fn tend_snapshots(&mut self) -> Result<(), Fatal> {
+    fn advance_snapshots(&mut self) -> Result<(), Fatal> {
         if let Some(job) = self.deleting.take_if(|job| job.is_finished()) {
             join(job)?;
         }
@@ -133,8 +148,8 @@ impl Worker<'_> {
     }
 
     fn measure_usage(&mut self) {
-        if self.measured.is_none_or(|at| at.elapsed() > USAGE_PERIOD) {
-            self.measured = Some(Instant::now());
+        if self.usage_measured.is_none_or(|at| at.elapsed() > USAGE_PERIOD) {
+            self.usage_measured = Some(Instant::now());
             // It can fail when it races a purge, and the next try will do.
             if let Ok(usage) = self.disk.usage() {
                 self.shared.gauges.lock().usage = usage;

@@ -12,13 +12,21 @@ const MOST_UNDER_WAY: usize = 8;
 /// so one whose flushes ended in a steady trickle would pass for quick, however long each took.
 const OLDEST_TO_OVERLAP: Duration = Duration::from_secs(1);
 
-/// A flush that has ended, and how long the disk took.
-pub(super) type Outcome = (Flushed, Duration);
+/// A flush that has ended.
+pub(super) struct Outcome {
+    pub flushed: Flushed,
+    /// When it was given to [`Flushers::run`], which tells it from the others that are under way.
+    pub began: Instant,
+    /// How long the disk took over it.
+    pub took: Duration,
+}
 
 /// Starts threads as they are needed, so a member with a quick disk has none. They end when it is
 /// dropped.
 pub(super) struct Flushers {
-    flushes: (Sender<Flush>, Receiver<Flush>),
+    queue: Sender<(Flush, Instant)>,
+    /// Each new thread takes flushes from a clone of this.
+    queued: Receiver<(Flush, Instant)>,
     outcomes: Sender<Outcome>,
     threads: usize,
     /// When each flush that is under way began, oldest first.
@@ -26,10 +34,11 @@ pub(super) struct Flushers {
 }
 
 impl Flushers {
-    /// Call [`Self::count_outcome`] for each outcome that is received.
+    /// Call [`Self::ended`] for each outcome that is received.
     pub fn new() -> (Self, Receiver<Outcome>) {
         let (outcomes, inbox) = unbounded();
-        (Self { flushes: unbounded(), outcomes, threads: 0, began: VecDeque::new() }, inbox)
+        let (queue, queued) = unbounded();
+        (Self { queue, queued, outcomes, threads: 0, began: VecDeque::new() }, inbox)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -42,23 +51,28 @@ impl Flushers {
     }
 
     pub fn run(&mut self, flush: Flush) -> io::Result<()> {
-        self.began.push_back(Instant::now());
+        let began = Instant::now();
+        self.began.push_back(began);
         if self.threads < self.began.len() {
-            let (flushes, outcomes) = (self.flushes.1.clone(), self.outcomes.clone());
+            let (queued, outcomes) = (self.queued.clone(), self.outcomes.clone());
             thread::Builder::new().name("flush".into()).spawn(move || {
-                for flush in flushes {
-                    let began = Instant::now();
-                    outcomes.send((flush.run(), began.elapsed())).ok();
+                for (flush, began) in queued {
+                    let started = Instant::now();
+                    let flushed = flush.run();
+                    outcomes.send(Outcome { flushed, began, took: started.elapsed() }).ok();
                 }
             })?;
             self.threads += 1;
         }
-        self.flushes.0.send(flush).expect("this end of the channel is held too");
+        self.queue.send((flush, began)).expect("the other end of the channel is held too");
         Ok(())
     }
 
-    pub fn count_outcome(&mut self) {
-        self.began.pop_front();
+    /// Flushes end in any order, so the one that ends need not be the oldest.
+    pub fn ended(&mut self, began: Instant) {
+        if let Some(index) = self.began.iter().position(|&other| other == began) {
+            self.began.remove(index);
+        }
     }
 }
 
@@ -72,7 +86,12 @@ mod tests {
         flushers.began.push_back(began);
         assert!(flushers.has_room(began + OLDEST_TO_OVERLAP / 2));
         assert!(!flushers.has_room(began + OLDEST_TO_OVERLAP));
-        flushers.count_outcome();
+
+        let later = began + OLDEST_TO_OVERLAP / 2;
+        flushers.began.push_back(later);
+        flushers.ended(later);
+        assert!(!flushers.has_room(began + OLDEST_TO_OVERLAP), "the oldest is still under way");
+        flushers.ended(began);
         assert!(flushers.has_room(began + OLDEST_TO_OVERLAP));
     }
 }

@@ -3,45 +3,50 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use consort_admin::{self as admin, Reason};
-use consort_config::{Address, Config};
+use consort_admin as admin;
+use consort_config::Config;
 use consort_security::{Security, Tls};
-use consort_zab::{
-    Change, HeldBackBy, Identity, Member, Membership, Phase, Problem, Refusal, Role, ServerState,
-    Version, Zxid,
-};
+use consort_zab::{Change, Identity, Membership, Phase, Refusal, ServerState, Version, Zxid};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use crate::Shared;
+use super::admin_types::{
+    describe_hold, describe_membership, describe_problem, describe_refusal, hex, parse_hex,
+    parse_member,
+};
 use crate::logic::roster;
 use crate::logic::service::Service;
 use crate::logic::statistics::Gauges;
-use crate::runtime::consensus_thread::{Answer, Command};
+use crate::runtime::shared::{Answer, Command, Shared};
 
-/// The consensus thread ticks twenty times a second.
+/// The consensus thread ticks twenty times a second, so one that is silent for this long is stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 /// How long `reconfig` waits for a new voter to catch up.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
 const CATCH_UP_CHECK: Duration = Duration::from_millis(50);
 
+/// A running member, as its HTTP ports, four-letter words and client connections see it.
 #[derive(Clone)]
 pub struct Handle(pub(crate) Arc<Shared>);
 
 impl Handle {
+    /// The settings that the member started with.
     pub fn config(&self) -> &Config {
         &self.0.config
     }
 
+    /// Its certificates and users.
     pub fn security(&self) -> &Security {
         &self.0.security
     }
 
+    /// The part that serves clients.
     pub fn service(&self) -> &Service {
         &self.0.service
     }
 
+    /// A copy of what it has counted so far.
     pub fn gauges(&self) -> Gauges {
         *self.0.gauges.lock()
     }
@@ -51,11 +56,13 @@ impl Handle {
         self.0.view.lock().membership.clone().filter(|held| held.phase != Phase::Unfounded)
     }
 
-    /// It has nothing to do with having a quorum.
+    /// Whether the consensus thread still runs. A member without a quorum is alive too, as a restart
+    /// would not help it.
     pub fn is_alive(&self) -> bool {
         self.0.view.lock().refreshed.is_none_or(|at| at.elapsed() < STUCK_AFTER)
     }
 
+    /// What the admin API's status call answers.
     pub fn status(&self) -> admin::Status {
         let view = self.0.view.lock().clone();
         let (service, tls) = (self.service(), self.security().peer_tls.as_ref());
@@ -77,7 +84,7 @@ impl Handle {
             logged_zxid: Some(zxid.max(view.logged.0)),
             incarnation: hex(self.0.incarnation),
             ensemble: view.ensemble.map(hex),
-            membership: self.membership().as_deref().map(describe),
+            membership: self.membership().as_deref().map(describe_membership),
             followers: followers
                 .map(|f| admin::Follower { id: f.id, synced: f.synced, lag: f.lag })
                 .collect(),
@@ -88,28 +95,31 @@ impl Handle {
             certificate_expiry: tls.and_then(Tls::expiry),
             trusted_roots: tls.map(Tls::trusted_roots).unwrap_or_default(),
             tree_memory: Some(service.tree_memory()),
-            problem: view.problem.map(explain),
+            problem: view.problem.map(describe_problem),
             waiting: view.waiting,
             ensemble_version: Some(admin::EnsembleVersion {
                 in_force: view.membership.map_or(Version::OLDEST, |held| held.ensemble_version).0,
                 supported: self.0.newest_version.0,
-                held_back_by: view.version_held_back_by.into_iter().map(holds_back).collect(),
+                held_back_by: view.version_held_back_by.into_iter().map(describe_hold).collect(),
             }),
         }
     }
 
+    /// Starts a new ensemble with the given members, of which this must be one.
     pub async fn found(&self, founding: admin::Founding) -> Result<(), admin::Refusal> {
-        let identity = Identity { ensemble: unhex(&founding.ensemble)?, predecessor: None };
-        let members = founding.members.iter().map(member).collect::<Result<_, _>>()?;
+        let identity = Identity { ensemble: parse_hex(&founding.ensemble)?, predecessor: None };
+        let members = founding.members.iter().map(parse_member).collect::<Result<_, _>>()?;
         let founders = Membership::unfounded(identity, members);
-        self.ask(|answer| Command::Found(founders, answer)).await.map_err(refusal)
+        self.ask(|answer| Command::Found(founders, answer)).await.map_err(describe_refusal)
     }
 
+    /// Adds, removes, promotes or demotes members, and answers once the change has settled.
     pub async fn change_membership(
         &self,
         change: admin::MembershipChange,
     ) -> Result<admin::Membership, admin::Refusal> {
-        let set = change.set.iter().map(|m| member(m).map(|(id, m)| (id, (m.role, m.address))));
+        let set =
+            change.set.iter().map(|m| parse_member(m).map(|(id, m)| (id, (m.role, m.address))));
         let change = Change {
             expected_version: Some(Zxid(change.expected_version)),
             set: set.collect::<Result<_, _>>()?,
@@ -117,13 +127,21 @@ impl Handle {
             remove_others: false,
         };
         let settled = self.ask(|answer| Command::Reconfigure(change, answer)).await;
-        settled.as_deref().map(describe).map_err(|refused| refusal(refused.clone()))
+        settled
+            .as_deref()
+            .map(describe_membership)
+            .map_err(|refused| describe_refusal(refused.clone()))
     }
 
+    /// Passes leadership to another voter.
     pub async fn hand_over(&self, request: admin::HandOver) -> Result<(), admin::Refusal> {
-        self.ask(|answer| Command::HandOver(request.to, answer)).await.map(drop).map_err(refusal)
+        self.ask(|answer| Command::HandOver(request.to, answer))
+            .await
+            .map(drop)
+            .map_err(describe_refusal)
     }
 
+    /// Tells the member where its peers are, so that it need not wait for DNS.
     pub fn set_addresses(&self, addresses: admin::Addresses) {
         self.0.commands.send(Command::Hint(addresses)).ok();
     }
@@ -150,80 +168,4 @@ impl Handle {
         let outcome = timeout(ANSWER_LIMIT, outcome).await.ok().and_then(Result::ok);
         outcome.unwrap_or(Err(Refusal::Interrupted))
     }
-}
-
-fn describe(membership: &Membership) -> admin::Membership {
-    let members = membership.members.iter().map(|(&id, member)| admin::Member {
-        id,
-        role: match member.role {
-            Role::Voter => admin::Role::Voter,
-            Role::Observer => admin::Role::Observer,
-        },
-        address: roster::server(member).map(|server| server.peer.to_string()).unwrap_or_default(),
-        incarnation: member.incarnation.map(hex),
-    });
-    let settled = membership.phase == Phase::Settled;
-    admin::Membership { version: membership.version.0, settled, members: members.collect() }
-}
-
-fn holds_back(held_back_by: HeldBackBy) -> admin::HoldsBack {
-    let (id, reason) = match held_back_by {
-        HeldBackBy::OlderRelease(id) => (id, admin::HoldReason::OlderRelease),
-        HeldBackBy::NotCaughtUp(id) => (id, admin::HoldReason::NotCaughtUp),
-    };
-    admin::HoldsBack { id, reason }
-}
-
-fn member(member: &admin::Member) -> Result<(u8, Member), admin::Refusal> {
-    let address: Address = member.address.parse().map_err(invalid)?;
-    let (role, incarnation) = match member.role {
-        _ if member.id == 0 => return Err(invalid("0 is not a member's id".to_owned())),
-        admin::Role::Voter => (Role::Voter, member.incarnation.as_deref().map(unhex).transpose()?),
-        admin::Role::Observer => (Role::Observer, None),
-    };
-    Ok((member.id, Member { role, address: address.to_string(), incarnation }))
-}
-
-pub(crate) fn explain(problem: Problem) -> admin::Problem {
-    let (kind, message) = match problem {
-        Problem::Foreign { peer, ensemble } => (
-            admin::ProblemKind::ForeignData,
-            format!(
-                "member {peer} belongs to ensemble {}, and this member's data to another. Nothing \
-                 was erased. Run `consort set-aside` on whichever side is out of date",
-                hex(ensemble)
-            ),
-        ),
-        Problem::Fenced => (
-            admin::ProblemKind::Fenced,
-            "a forced recovery has replaced this member's ensemble. To join the new one, run \
-             `consort set-aside` on its directories and start it again"
-                .to_owned(),
-        ),
-    };
-    admin::Problem { kind, message }
-}
-
-fn refusal(refusal: Refusal) -> admin::Refusal {
-    let reason = match refusal {
-        Refusal::NoLeader | Refusal::NotLeader => Reason::NotLeader,
-        Refusal::InProgress => Reason::InProgress,
-        Refusal::StaleVersion(_) => Reason::StaleVersion,
-        Refusal::NotCaughtUp(_) | Refusal::NoQuorum | Refusal::NoSuccessor => Reason::NoQuorum,
-        Refusal::Interrupted => Reason::Interrupted,
-        Refusal::NoVoters | Refusal::OtherHistory(_) | Refusal::NotAFounder => Reason::Invalid,
-    };
-    admin::Refusal { reason, message: refusal.to_string() }
-}
-
-fn invalid(message: String) -> admin::Refusal {
-    admin::Refusal { reason: Reason::Invalid, message }
-}
-
-fn hex(identity: u64) -> String {
-    format!("{identity:016x}")
-}
-
-fn unhex(text: &str) -> Result<u64, admin::Refusal> {
-    u64::from_str_radix(text, 16).map_err(|_| invalid(format!("{text:?} is not 16 hex digits")))
 }

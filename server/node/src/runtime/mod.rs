@@ -1,5 +1,10 @@
-//! Starts a member's threads and tasks, and stops them in good order.
+//! The half of a member that does I/O. This file starts its threads and tasks, and stops them in
+//! good order.
+//!
+//! A write crosses them in this order: a [`client`] task, the [`consensus_thread`], the
+//! [`disk_thread`], the consensus thread again, the [`apply`] task, and the client's task again.
 
+mod admin_types;
 mod apply;
 mod backup;
 mod client;
@@ -15,49 +20,37 @@ mod net;
 pub(crate) mod peers;
 mod ports;
 mod quotas;
+mod shared;
+mod startup;
 mod waiting;
 mod words;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use consort_config::{Config, Deployment};
+use consort_config::Config;
 use consort_security::Security;
-use consort_store::{Options, RealFs};
-use consort_zab::{Incarnation, Membership, Now, Phase, ServerState, Settings, Version, Zab};
+use consort_zab::{Now, Phase, ServerState, Settings, Zab};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::unbounded_channel;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use self::consensus_thread::{Channels, Command, View};
+use self::consensus_thread::Channels;
+use self::handle::Handle;
 use self::ports::Ports;
+use self::shared::{Command, Shared};
+use self::startup::{allowed_version, check_against_file, load, open_peer_port};
 use crate::Fatal;
-use crate::Handle;
-use crate::logic::durable::{Opened, Place};
+use crate::logic::durable::Opened;
 use crate::logic::memory::Shares;
-use crate::logic::replica::Replica;
 use crate::logic::roster;
 use crate::logic::service::{self, Service};
-use crate::logic::statistics::Gauges;
 
 const HAND_OVER_LIMIT: Duration = Duration::from_secs(2);
 const DRAIN_LIMIT: Duration = Duration::from_secs(5);
 const STOP_CHECK: Duration = Duration::from_millis(5);
-
-/// What all of a member's threads share.
-pub(crate) struct Shared {
-    pub config: Config,
-    pub security: Security,
-    pub incarnation: Incarnation,
-    /// The latest ensemble version that this member agrees to.
-    pub newest_version: Version,
-    pub service: Service,
-    pub view: Mutex<View>,
-    pub gauges: Mutex<Gauges>,
-    pub commands: UnboundedSender<Command>,
-}
 
 /// A running member. Its clients are served on the tokio runtime that started it.
 pub struct Member {
@@ -104,7 +97,6 @@ impl Member {
         let (disk_answers, disk_replies) = unbounded_channel();
         let (work, work_inbox) = unbounded_channel();
         let channels = Channels { commands: command_inbox, disk_ops, disk_replies, work };
-        let (view, gauges) = Default::default();
         let newest_version = zab.newest_version();
         let shared = Shared {
             config,
@@ -112,8 +104,8 @@ impl Member {
             incarnation,
             newest_version,
             service,
-            view,
-            gauges,
+            view: Mutex::default(),
+            gauges: Mutex::default(),
             commands,
         };
         let handle = Handle(Arc::new(shared));
@@ -144,6 +136,7 @@ impl Member {
         Ok(Self { listeners, handle, vital })
     }
 
+    /// What the HTTP ports need of this member.
     pub fn handle(&self) -> &Handle {
         &self.handle
     }
@@ -172,13 +165,13 @@ async fn wind_down(shared: &Shared, listeners: &mut JoinSet<()>) {
     shared.service.retire();
     shared.commands.send(Command::Retire).ok();
     let delay = sleep(shared.config.shutdown_delay);
-    // Its vote may be needed to elect its successor.
-    let is_relieved = || {
+    // The member stays until another leads, as its vote may be needed to elect that one.
+    let has_other_leader = || {
         let view = shared.view.lock();
         view.peers.is_empty()
             || matches!(view.member_status.state, ServerState::Following | ServerState::Observing)
     };
-    wait_until(HAND_OVER_LIMIT, is_relieved).await;
+    wait_until(HAND_OVER_LIMIT, has_other_leader).await;
     delay.await;
     listeners.shutdown().await;
     shared.service.drain();
@@ -190,75 +183,6 @@ async fn wait_until(limit: Duration, holds: impl Fn() -> bool) {
     while !holds() && Instant::now() < deadline {
         sleep(STOP_CHECK).await;
     }
-}
-
-/// The latest ensemble version that this member agrees to.
-fn allowed_version(config: &Config, replica: &Replica, shares: &Shares) -> Version {
-    if let Some(written) = config.max_ensemble_version {
-        return Version(written).clamp(Version::OLDEST, Version::NEWEST);
-    }
-    // Version 2 would refuse every create, locks and registrations too, in an ensemble that works
-    // today, and at the very moment when its upgrade can no longer be reverted.
-    let is_founded = replica.membership.as_ref().is_some_and(|it| it.phase != Phase::Unfounded);
-    let (bytes, capacity) = (replica.tree.footprint(), shares.tree);
-    if is_founded && replica.version() == Version::V1 && bytes >= capacity {
-        tracing::warn!(
-            "this member holds the ensemble at version 1, because the tree takes {bytes} bytes and \
-             version 2 would let it grow only to {capacity}. Give the member more memory, or \
-             delete znodes and restart it"
-        );
-        return Version::V1;
-    }
-    Version::NEWEST
-}
-
-/// `None` for a standalone server.
-fn open_peer_port(config: &Config) -> Result<Option<std::net::TcpListener>, Fatal> {
-    let Some(at) = &config.peers.listen else { return Ok(None) };
-    let listener = net::listen(&format!("server.{}", config.id), at, None)?;
-    tracing::info!("listening for peers on {at}");
-    Ok(Some(listener))
-}
-
-fn load(config: &Config) -> Result<Opened, Fatal> {
-    let (storage, began) = (&config.storage, Instant::now());
-    let place = Place {
-        fs: Arc::new(RealFs),
-        data_dir: &storage.data_dir,
-        log_dir: &storage.log_dir,
-        options: Options { snapshots_kept: storage.snapshots_kept, ..Options::default() },
-    };
-    let opened = place.open(config.id, rand::random())?;
-    tracing::info!("loaded the data up to {} in {:.2?}", opened.replica.zxid, began.elapsed());
-    Ok(opened)
-}
-
-/// The replicated membership wins over `zoo.cfg`, which must not pass unnoticed.
-fn check_against_file(config: &Config, membership: &Membership) -> Result<(), Fatal> {
-    if membership.phase == Phase::Unfounded {
-        return Ok(());
-    }
-    let (was_alone, is_alone) =
-        (roster::is_standalone(membership), config.deployment == Deployment::Standalone);
-    if was_alone != is_alone {
-        let name = |alone| if alone { "a standalone server" } else { "a member of an ensemble" };
-        let dir = config.storage.data_dir.clone();
-        return Err(Fatal::OtherDeployment {
-            dir,
-            written_by: name(was_alone),
-            described: name(is_alone),
-        });
-    }
-    let in_file = config.peers.servers.iter().map(|(&id, server)| (id, server.role));
-    let in_force = roster::servers(membership).map(|(id, server)| (id, server.role));
-    if config.deployment == Deployment::Ensemble && !in_file.eq(in_force) {
-        tracing::warn!(
-            "the server lines differ from the ensemble's membership, which only `reconfig` \
-             changes. In force: {}",
-            roster::config_text(membership).replace('\n', " ")
-        );
-    }
-    Ok(())
 }
 
 fn system_clock() -> service::Clock {

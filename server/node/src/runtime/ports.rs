@@ -19,9 +19,9 @@ use tokio::time::timeout;
 
 use super::client;
 use crate::Fatal;
-use crate::Handle;
 use crate::logic::memory::Shares;
 use crate::logic::service::Arrival;
+use crate::runtime::handle::Handle;
 use crate::runtime::net;
 
 const TLS_LIMIT: Duration = Duration::from_secs(10);
@@ -49,26 +49,36 @@ impl Ports {
 
     /// Dropping the result closes the ports, and leaves the connections open.
     pub fn serve(self, member: &Handle) -> JoinSet<()> {
-        let door = Arc::new(Door::new(member.config()));
+        let limits = Arc::new(ConnectionLimits::new(member.config()));
         let tls = member.security().client_tls.clone();
         let ports = self.plain.map(|port| (port, None)).into_iter();
         let ports = ports.chain(self.secure.map(|port| (port, tls)));
-        ports.map(|(port, tls)| accept(port, tls, door.clone(), member.clone())).collect()
+        ports.map(|(port, tls)| accept(port, tls, limits.clone(), member.clone())).collect()
     }
 }
 
-async fn accept(listener: TcpListener, tls: Option<Tls>, door: Arc<Door>, member: Handle) {
+async fn accept(
+    listener: TcpListener,
+    tls: Option<Tls>,
+    limits: Arc<ConnectionLimits>,
+    member: Handle,
+) {
     let unsent_bytes = Shares::of(member.config()).socket;
     loop {
         let (stream, from) = net::accept(&listener).await;
-        if let Some(pass) = door.enter(from.ip()) {
+        if let Some(permit) = limits.admit(from.ip()) {
             // The kernel's buffers count against a cgroup's limit too. This keeps what a slow
             // client has yet to take in ours, where the clients' budget sees it.
             SockRef::from(&stream).set_tcp_notsent_lowat(unsent_bytes).ok();
             let (tls, member) = (tls.clone(), member.clone());
             tokio::spawn(async move {
                 if let Err(error) = identify(stream, from, tls, member).await {
-                    pass.0.inside.lock().failed_handshakes.note(from.ip(), format_args!("{error}"));
+                    permit
+                        .limits
+                        .open_connections
+                        .lock()
+                        .failed_handshakes
+                        .note(from.ip(), format_args!("{error}"));
                 }
             });
         }
@@ -96,14 +106,14 @@ async fn identify(
 }
 
 /// Counts connections against `maxClientCnxns` and `maxCnxns`.
-struct Door {
+struct ConnectionLimits {
     per_address: usize,
     total: usize,
-    inside: Mutex<Inside>,
+    open_connections: Mutex<OpenConnections>,
 }
 
 #[derive(Default)]
-struct Inside {
+struct OpenConnections {
     by_address: HashMap<IpAddr, usize>,
     total: usize,
     over_limit: Refusals,
@@ -123,40 +133,45 @@ impl Refusals {
     }
 }
 
-struct Pass(Arc<Door>, IpAddr);
+/// Counts as one open connection until it is dropped.
+struct Permit {
+    limits: Arc<ConnectionLimits>,
+    ip: IpAddr,
+}
 
-impl Door {
+impl ConnectionLimits {
     fn new(config: &Config) -> Self {
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let room = descriptors.saturating_sub(RESERVED_DESCRIPTORS).max(descriptors / 2);
         Self {
             per_address: config.clients.max_per_address.unwrap_or(usize::MAX),
             total: config.clients.max_total.unwrap_or(usize::MAX).min(room as usize),
-            inside: Mutex::default(),
+            open_connections: Mutex::default(),
         }
     }
 
-    fn enter(self: &Arc<Self>, ip: IpAddr) -> Option<Pass> {
-        let mut inside = self.inside.lock();
-        let limit = match inside.by_address.get(&ip) {
-            Some(&open) if open >= self.per_address => "maxClientCnxns",
-            _ if inside.total >= self.total => "maxCnxns, or the limit on open files,",
-            _ => {
-                inside.total += 1;
-                *inside.by_address.entry(ip).or_default() += 1;
-                return Some(Pass(self.clone(), ip));
-            }
+    fn admit(self: &Arc<Self>, ip: IpAddr) -> Option<Permit> {
+        let mut open_connections = self.open_connections.lock();
+        let from_this_address = open_connections.by_address.get(&ip).copied();
+        let limit = if from_this_address.is_some_and(|open| open >= self.per_address) {
+            "maxClientCnxns"
+        } else if open_connections.total >= self.total {
+            "maxCnxns, or the limit on open files,"
+        } else {
+            open_connections.total += 1;
+            *open_connections.by_address.entry(ip).or_default() += 1;
+            return Some(Permit { limits: self.clone(), ip });
         };
-        inside.over_limit.note(ip, format_args!("{limit} has been reached"));
+        open_connections.over_limit.note(ip, format_args!("{limit} has been reached"));
         None
     }
 }
 
-impl Drop for Pass {
+impl Drop for Permit {
     fn drop(&mut self) {
-        let mut inside = self.0.inside.lock();
-        inside.total -= 1;
-        if let Entry::Occupied(mut open) = inside.by_address.entry(self.1) {
+        let mut open_connections = self.limits.open_connections.lock();
+        open_connections.total -= 1;
+        if let Entry::Occupied(mut open) = open_connections.by_address.entry(self.ip) {
             *open.get_mut() -= 1;
             if *open.get() == 0 {
                 open.remove();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::Handle;
+use crate::runtime::handle::Handle;
 
 /// Looking now and then costs writes nothing, and a subtree at its limit cannot flood the log.
 const PERIOD: Duration = Duration::from_secs(5);

@@ -30,7 +30,9 @@ pub(super) struct Feed {
 /// How large the tree was at a zxid, which is about what a snapshot of it would take.
 #[derive(Clone, Copy)]
 pub struct TreeSize {
+    /// When it was measured.
     pub zxid: Zxid,
+    /// What its names and values take.
     pub bytes: u64,
 }
 

@@ -51,6 +51,7 @@ pub struct Disk {
 /// What a batch of operations came to.
 #[derive(Default)]
 pub struct Done {
+    /// For the consensus layer, in order.
     pub replies: Vec<DiskReply>,
     /// For each [`DiskReply::Installed`], the state that the `Reset` after it calls for.
     pub installed: Vec<Replica>,
@@ -63,6 +64,7 @@ pub struct SnapshotJob {
 }
 
 impl SnapshotJob {
+    /// Writes and flushes the file, for [`Disk::finish_snapshot`] to take into use.
     pub fn run(mut self) -> Result<FinishedSnapshot, Fatal> {
         durable::write_snapshot(self.image, &mut self.writer)?;
         Ok(self.writer.finish()?)
@@ -214,6 +216,7 @@ impl Disk {
         Ok(())
     }
 
+    /// Whether the log has grown enough, a file is damaged, or a follower waits for a snapshot.
     pub fn is_snapshot_due(&self, policy: SnapshotPolicy) -> bool {
         let growth = Growth {
             last_snapshot_bytes: self.store.snapshot().map_or(0, |snapshot| snapshot.bytes),
@@ -260,6 +263,7 @@ impl Disk {
         Ok(self.store.purge(needed_after.map(|zxid| zxid.0.max(floor))))
     }
 
+    /// How much of the disk is used, for metrics.
     pub fn usage(&self) -> Result<Usage, Error> {
         self.store.usage()
     }

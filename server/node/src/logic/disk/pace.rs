@@ -7,13 +7,18 @@
 
 use std::time::Duration;
 
+use consort_zab::DiskOp;
+
+/// The smallest batch whose flush takes its time from the disk's bandwidth, and not its latency.
+const LARGE_BATCH_BYTES: usize = 64 << 10;
 /// Flushes are judged in groups of this many.
 const GROUP: usize = 16;
-/// This is asked of the quickest flush of a group, as a busy processor slows only some.
+/// Flushes overlap if even the quickest of a group takes this long. The quickest is the one to go
+/// by, as a busy processor slows some flushes on any disk.
 const WORTH_OVERLAPPING: Duration = Duration::from_millis(1);
 /// How many flushes the leader begins in the time that one takes.
 const FLUSHES_PER_FLUSH: u32 = 6;
-/// That is 3,000 a second, which is what a common network volume is allowed.
+/// This makes 3,000 flushes a second, which is what a common network volume is allowed.
 const CLOSEST_SPACING: Duration = Duration::from_micros(333);
 /// After this many groups that overlapped, one of single flushes shows whether the disk has changed.
 const LONGEST_RUN: u32 = 256;
@@ -22,61 +27,73 @@ const LONGEST_REST: u32 = 256;
 
 #[derive(Default)]
 pub(crate) struct Pace {
-    mode: Mode,
+    flushing: Flushing,
     group: Vec<Duration>,
     /// For how many groups the last failure to overlap was followed by single flushes.
     last_rest: u32,
 }
 
 #[derive(Clone, Copy)]
-enum Mode {
+enum Flushing {
     Single { groups_left: u32 },
     Overlapped { groups_left: u32, single_flush: Duration, spacing: Duration },
 }
 
-impl Default for Mode {
+impl Default for Flushing {
     fn default() -> Self {
         Self::Single { groups_left: 1 }
     }
 }
 
 impl Pace {
+    /// Whether this batch may overlap others, and tells how quick the disk is.
+    ///
+    /// A large one does neither. Even a quick disk takes milliseconds over it, and more such
+    /// flushes at once would only share the same bandwidth.
+    pub fn applies_to(batch: &[DiskOp]) -> bool {
+        let appended_bytes = |op: &DiskOp| match op {
+            DiskOp::Append(entry) => entry.size(),
+            _ => 0,
+        };
+        batch.iter().map(appended_bytes).sum::<usize>() < LARGE_BATCH_BYTES
+    }
+
     /// How long after one flush has begun the next should, if they are to overlap.
     pub fn spacing(&self) -> Option<Duration> {
-        match self.mode {
-            Mode::Single { .. } => None,
-            Mode::Overlapped { spacing, .. } => Some(spacing),
+        match self.flushing {
+            Flushing::Single { .. } => None,
+            Flushing::Overlapped { spacing, .. } => Some(spacing),
         }
     }
 
     pub fn record_single(&mut self, flush: Duration) {
-        if let Mode::Single { groups_left } = self.mode
+        if let Flushing::Single { groups_left } = self.flushing
             && let Some(Group { quickest, median }) = self.add_to_group(flush)
         {
-            self.mode = if quickest < WORTH_OVERLAPPING || groups_left > 1 {
-                Mode::Single { groups_left: groups_left.saturating_sub(1) }
+            self.flushing = if quickest < WORTH_OVERLAPPING || groups_left > 1 {
+                Flushing::Single { groups_left: groups_left.saturating_sub(1) }
             } else {
                 let spacing = spacing_for(quickest);
-                Mode::Overlapped { groups_left: LONGEST_RUN, single_flush: median, spacing }
+                Flushing::Overlapped { groups_left: LONGEST_RUN, single_flush: median, spacing }
             };
         }
     }
 
     pub fn record_overlapped(&mut self, flush: Duration) {
-        if let Mode::Overlapped { groups_left, single_flush, .. } = self.mode
+        if let Flushing::Overlapped { groups_left, single_flush, .. } = self.flushing
             && let Some(Group { quickest, median }) = self.add_to_group(flush)
         {
             // Either the flushes hinder each other or the disk has slowed. Single ones will tell.
-            self.mode = if median > single_flush * 3 / 2 {
+            self.flushing = if median > single_flush * 3 / 2 {
                 self.last_rest = (2 * self.last_rest).clamp(1, LONGEST_REST);
-                Mode::Single { groups_left: self.last_rest }
+                Flushing::Single { groups_left: self.last_rest }
             } else if quickest < WORTH_OVERLAPPING || groups_left == 1 {
-                Mode::default()
+                Flushing::default()
             } else {
                 let has_lasted = LONGEST_RUN - groups_left >= 16;
                 self.last_rest = if has_lasted { 0 } else { self.last_rest };
                 let spacing = spacing_for(quickest);
-                Mode::Overlapped { groups_left: groups_left - 1, single_flush, spacing }
+                Flushing::Overlapped { groups_left: groups_left - 1, single_flush, spacing }
             };
         }
     }
@@ -104,6 +121,8 @@ fn spacing_for(flush: Duration) -> Duration {
 
 #[cfg(test)]
 mod tests {
+    use consort_zab::{Body, Entry, Submission, Zxid};
+
     use super::*;
 
     /// The percentage of many flushes that overlap. `disk` gives the milliseconds that one takes,
@@ -134,6 +153,18 @@ mod tests {
         assert_eq!(share_overlapped(&mut pace, |_| 2.0), 99);
         assert_eq!(share_overlapped(&mut pace, |_| 12.0), 99);
         assert_eq!(pace.spacing(), Some(Duration::from_millis(2)));
+    }
+
+    #[test]
+    fn large_batches_neither_overlap_nor_make_a_quick_disk_look_slow() {
+        let append = |bytes: usize| {
+            let payload = vec![0; bytes].into();
+            let body = Body::Data(vec![Submission { stream: 1, sequence: 1, count: 1, payload }]);
+            let entry = Entry { zxid: Zxid::new(1, 1), committed: Zxid::ZERO, time_ms: 0, body };
+            DiskOp::Append(entry.into())
+        };
+        assert!(Pace::applies_to(&[append(30_000), append(30_000)]));
+        assert!(!Pace::applies_to(&[append(30_000), append(30_000), append(30_000)]));
     }
 
     #[test]

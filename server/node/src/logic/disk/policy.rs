@@ -5,6 +5,7 @@
 const LARGE_TRANSACTION_BYTES: u64 = 2 << 10;
 const LARGE_LOG_FACTOR: u64 = 4;
 
+/// How much may be logged before a snapshot is taken.
 #[derive(Clone, Copy, Debug)]
 pub struct SnapshotPolicy {
     /// The log must have grown by this much, and by the size of the last snapshot, so that

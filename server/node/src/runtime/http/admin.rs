@@ -19,7 +19,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
 use super::connections;
-use crate::Handle;
+use crate::runtime::handle::Handle;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use consort_config::{Config, Error, HttpPort, Listen};
 use tokio::net::TcpListener;
 
-use crate::Handle;
+use crate::runtime::handle::Handle;
 use crate::runtime::net;
 
 /// Empty while the member loads its data.
@@ -36,6 +36,7 @@ impl Http {
         Ok(Self { slot, admin: admin.transpose()? })
     }
 
+    /// The member has started, so its status, metrics and admin API can be served.
     pub fn attach(self, member: &Handle) {
         self.slot.get_or_init(|| member.clone());
         if let Some((listener, tls)) = self.admin.zip(member.security().peer_tls.clone()) {

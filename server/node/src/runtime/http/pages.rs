@@ -9,7 +9,7 @@ use consort_admin::Status;
 use tokio::net::TcpListener;
 
 use super::{Slot, connections};
-use crate::Handle;
+use crate::runtime::handle::Handle;
 use crate::runtime::metrics;
 
 type Answer<T> = Result<T, (StatusCode, &'static str)>;

@@ -10,7 +10,7 @@ use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
 
 use self::page::Page;
-use crate::Handle;
+use crate::runtime::handle::Handle;
 
 pub(crate) fn render(member: &Handle) -> prometheus::Result<String> {
     let (mut page, status) = (Page::default(), member.status());

@@ -81,7 +81,7 @@ impl Directory {
         self.introduced.insert(id, (address, Instant::now()));
     }
 
-    /// True if this is news.
+    /// True if the address differs from the last hint.
     pub fn hint(&mut self, id: MemberId, address: SocketAddr) -> bool {
         self.hints.insert(id, address) != Some(address)
     }

@@ -8,7 +8,8 @@ use std::collections::VecDeque;
 use std::io;
 use std::task::Context;
 
-use consort_wire::{frame, split_frame};
+use consort_wire::{Put, frame, split_frame};
+use postcard::experimental::serialized_size;
 use tokio::io::AsyncWrite;
 
 use super::Frame;
@@ -24,7 +25,7 @@ const PART_BYTES: usize = 64 << 10;
 const MORE_PARTS: u8 = 0xfe;
 const LAST_PART: u8 = 0xff;
 /// TLS must be offered the same bytes again after a write that blocked, so these are never moved.
-const FIXED_BYTES: usize = 32 << 10;
+const PINNED_BYTES: usize = 32 << 10;
 
 /// Frames on their way to the socket.
 pub(crate) struct Sender {
@@ -49,22 +50,13 @@ impl Sender {
 
     /// Queues a frame behind all others, in parts if it is long.
     pub fn queue(&mut self, message: &Frame) {
-        let start = self.output.bytes.len();
-        frame(&mut self.output.bytes, |out| codec::append(message, out));
-        let length = self.output.bytes.len() - start;
-        if length <= PART_BYTES {
-            return self.queued(length);
-        }
-        let whole = self.output.bytes.split_off(start + LENGTH_BYTES);
-        self.output.bytes.truncate(start);
-        let mut parts = whole.chunks(PART_BYTES).peekable();
-        while let Some(part) = parts.next() {
-            let tag = if parts.peek().is_some() { MORE_PARTS } else { LAST_PART };
-            frame(&mut self.output.bytes, |out| {
-                out.push(tag);
-                out.extend_from_slice(part);
-            });
-            self.queued(LENGTH_BYTES + 1 + part.len());
+        let length = serialized_size(message).expect("every frame has a known length");
+        if LENGTH_BYTES + length <= PART_BYTES {
+            frame(&mut self.output.bytes, |out| codec::append(message, out));
+            self.queued(LENGTH_BYTES + length);
+        } else {
+            let parts = PartWriter { sender: self, left_in_frame: length, left_in_part: 0 };
+            postcard::to_io(message, parts).expect("writing to memory cannot fail");
         }
     }
 
@@ -75,15 +67,15 @@ impl Sender {
 
     /// Queues a frame behind earlier urgent ones, and ahead of as many others as possible.
     pub fn queue_urgent(&mut self, message: &Frame) {
-        self.fix_the_front();
+        self.pin_the_front();
         let mut bytes = Vec::new();
         frame(&mut bytes, |out| codec::append(message, out));
         let at = self.output.bytes.len() - self.overtakable_bytes;
         self.output.bytes.splice(at..at, bytes);
     }
 
-    fn fix_the_front(&mut self) {
-        let movable_bytes = self.output.unsent().len().saturating_sub(FIXED_BYTES);
+    fn pin_the_front(&mut self) {
+        let movable_bytes = self.output.unsent().len().saturating_sub(PINNED_BYTES);
         while self.overtakable_bytes > movable_bytes
             && let Some(length) = self.overtakable.pop_front()
         {
@@ -94,7 +86,41 @@ impl Sender {
     /// Sends as much as the socket takes. `cx` hears when it takes more.
     pub fn send(&mut self, to: &mut (impl AsyncWrite + Unpin), cx: &mut Context) -> io::Result<()> {
         self.output.send(to, cx)?;
-        self.fix_the_front();
+        self.pin_the_front();
+        Ok(())
+    }
+}
+
+/// Cuts a long frame into parts as it is encoded, so that its bytes are copied only once.
+struct PartWriter<'a> {
+    sender: &'a mut Sender,
+    left_in_frame: usize,
+    left_in_part: usize,
+}
+
+impl PartWriter<'_> {
+    fn begin_part(&mut self) {
+        self.left_in_part = self.left_in_frame.min(PART_BYTES);
+        let tag = if self.left_in_part < self.left_in_frame { MORE_PARTS } else { LAST_PART };
+        let length = size_of_val(&tag) + self.left_in_part;
+        self.sender.output.bytes.put_int(length as i32).push(tag);
+        self.sender.queued(LENGTH_BYTES + length);
+    }
+}
+
+impl io::Write for PartWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.left_in_part == 0 {
+            self.begin_part();
+        }
+        let count = bytes.len().min(self.left_in_part);
+        self.sender.output.bytes.extend_from_slice(&bytes[..count]);
+        self.left_in_part -= count;
+        self.left_in_frame -= count;
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }
@@ -160,7 +186,7 @@ mod tests {
         let (mut narrow, _far_end) = tokio::io::duplex(500_000);
         let first_half = sender.output.unsent()[..500_000].to_vec();
         sender.send(&mut narrow, cx).unwrap();
-        let offered = sender.output.unsent()[..FIXED_BYTES].to_vec();
+        let offered = sender.output.unsent()[..PINNED_BYTES].to_vec();
 
         sender.queue_urgent(&numbered(3, 10));
         sender.queue_urgent(&numbered(4, 10));
@@ -169,6 +195,18 @@ mod tests {
         assert!(sent.starts_with(&offered));
         let expected = [(3, 10), (4, 10), (1, 1_000_000), (2, 10), (5, 10)];
         assert_eq!(arrivals(&[first_half, sent].concat()), expected);
+    }
+
+    #[test]
+    fn frames_arrive_whole_wherever_their_parts_end() {
+        let near = |bytes: usize| bytes - 16..bytes + 16;
+        for length in near(PART_BYTES).chain(near(2 * PART_BYTES)) {
+            let mut sender = Sender::new();
+            sender.queue(&numbered(1, length));
+            sender.queue(&numbered(2, 0));
+            assert_eq!(sender.overtakable_bytes, sender.output.unsent().len());
+            assert_eq!(arrivals(sender.output.unsent()), [(1, length), (2, 0)]);
+        }
     }
 
     #[test]

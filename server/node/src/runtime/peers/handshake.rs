@@ -22,8 +22,8 @@ use tokio::time::timeout;
 use super::directory::Directory;
 use super::hello::{Extension, Greeting, Hello};
 use super::home::Home;
-use crate::Shared;
 use crate::logic::dialling::{HANDSHAKE_LIMIT, Origin};
+use crate::runtime::shared::Shared;
 
 /// The kernel holds no more than this of a link's unsent output. The rest waits in the link's own
 /// queue, where urgent messages can overtake it.
@@ -32,12 +32,12 @@ const TLS_BUFFER_BYTES: usize = 96 << 10;
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 /// A peer that takes a connection and says nothing for this long is presumably loading its data.
 const LOADING_AFTER: Duration = Duration::from_millis(250);
-const MAX_COMPLAINTS: usize = 256;
+const MAX_WARNINGS: usize = 256;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-pub(super) struct Greeted {
+pub(super) struct Established {
     pub peer: MemberId,
     pub origin: Origin,
     pub newest_version: Version,
@@ -53,7 +53,7 @@ struct Attempt<'a> {
     turn_to_greet: tokio::sync::Mutex<()>,
 }
 
-pub(super) struct Greeter {
+pub(super) struct Handshaker {
     me: MemberId,
     boot: u64,
     newest_version: Version,
@@ -64,10 +64,10 @@ pub(super) struct Greeter {
     verify_server_names: bool,
     verify_client_names: bool,
     directory: Arc<Mutex<Directory>>,
-    complaints: Mutex<BTreeSet<String>>,
+    warnings: Mutex<BTreeSet<String>>,
 }
 
-impl Greeter {
+impl Handshaker {
     pub fn new(
         shared: &Shared,
         local: Option<SocketAddr>,
@@ -86,13 +86,17 @@ impl Greeter {
             verify_server_names: tls.is_some_and(|tls| tls.verify_server_names),
             verify_client_names: tls.is_some_and(|tls| tls.verify_client_names),
             directory,
-            complaints: Mutex::default(),
+            warnings: Mutex::default(),
         }
     }
 
     /// Tries every address of `peer` at once, resolving names afresh. Calls `is_loading` if one of
     /// them takes the connection and leaves it unanswered, or holds history of a later version.
-    pub async fn dial(&self, peer: MemberId, is_loading: &(dyn Fn() + Sync)) -> Option<Greeted> {
+    pub async fn dial(
+        &self,
+        peer: MemberId,
+        is_loading: &(dyn Fn() + Sync),
+    ) -> Option<Established> {
         let (names, hint) = {
             let directory = self.directory.lock();
             (directory.addresses_to_dial(peer), directory.hints().get(&peer).copied())
@@ -100,7 +104,7 @@ impl Greeter {
         let (names, foreign): (Vec<_>, Vec<_>) =
             names.into_iter().partition(|name| self.home.includes(name));
         for name in foreign {
-            self.complain(format!("{name} is not dialled, as it lies outside this member's home"));
+            self.warn_once(format!("{name} is not dialled, as it lies outside this member's home"));
         }
         let dialled = &Mutex::new(BTreeSet::from_iter(hint));
         let attempt = &Attempt { peer, is_loading, turn_to_greet: tokio::sync::Mutex::new(()) };
@@ -108,8 +112,8 @@ impl Greeter {
             async move {
                 for address in resolve(&name).await {
                     let is_new = dialled.lock().insert(address);
-                    if is_new && let Some(greeted) = self.dial_at(address, attempt).await {
-                        return Ok(greeted);
+                    if is_new && let Some(established) = self.dial_at(address, attempt).await {
+                        return Ok(established);
                     }
                 }
                 Err(())
@@ -121,7 +125,7 @@ impl Greeter {
         Some(timeout(HANDSHAKE_LIMIT, attempts).await.ok()?.ok()?.0)
     }
 
-    async fn dial_at(&self, at: SocketAddr, attempt: &Attempt<'_>) -> Option<Greeted> {
+    async fn dial_at(&self, at: SocketAddr, attempt: &Attempt<'_>) -> Option<Established> {
         let Attempt { peer, is_loading, ref turn_to_greet } = *attempt;
         let stream = timeout(CONNECT_LIMIT, self.connect(at)).await.ok()?.ok()?;
         let greeting = async {
@@ -131,8 +135,8 @@ impl Greeter {
             if self.directory.lock().is_linked(peer) {
                 return Err(io::ErrorKind::AlreadyExists.into());
             }
-            self.say_hello(&mut stream, peer).await?;
-            let hello = self.hear_hello(&mut stream).await?;
+            self.write_hello(&mut stream, peer).await?;
+            let hello = self.read_hello(&mut stream).await?;
             let from = hello.greeting.from;
             if from != peer {
                 return Err(io::Error::other(format!("it is member {from}, not {peer}")));
@@ -152,7 +156,7 @@ impl Greeter {
                 greeting.await
             }
         };
-        self.unless_refused(at.ip(), outcome)
+        self.log_if_refused(at.ip(), outcome)
     }
 
     async fn connect(&self, to: SocketAddr) -> io::Result<TcpStream> {
@@ -166,21 +170,21 @@ impl Greeter {
         socket.connect(to).await
     }
 
-    pub async fn answer(&self, stream: TcpStream, from: SocketAddr) -> Option<Greeted> {
+    pub async fn answer(&self, stream: TcpStream, from: SocketAddr) -> Option<Established> {
         let greeting = async {
             let (mut stream, certificate) = self.secure(stream, false).await?;
-            let hello = self.hear_hello(&mut stream).await?;
+            let hello = self.read_hello(&mut stream).await?;
             let peer = hello.greeting.from;
             self.check_certificate(peer, certificate, self.verify_client_names)?;
             if self.tls.is_none() {
                 self.check_source(peer, from.ip()).await?;
             }
-            self.say_hello(&mut stream, peer).await?;
+            self.write_hello(&mut stream, peer).await?;
             // After the answer, from which a caller of another release learns why it is refused.
             self.check_versions(&hello)?;
             Ok(self.admit(hello, from.ip(), peer, stream))
         };
-        self.unless_refused(from.ip(), timeout(HANDSHAKE_LIMIT, greeting).await.ok()?)
+        self.log_if_refused(from.ip(), timeout(HANDSHAKE_LIMIT, greeting).await.ok()?)
     }
 
     async fn secure(
@@ -197,7 +201,7 @@ impl Greeter {
         Ok((Box::new(stream), certificate))
     }
 
-    async fn say_hello(&self, stream: &mut impl Stream, to: MemberId) -> io::Result<()> {
+    async fn write_hello(&self, stream: &mut impl Stream, to: MemberId) -> io::Result<()> {
         let (hints, oldest_version) = {
             let directory = self.directory.lock();
             (directory.hints().clone(), directory.ensemble_version())
@@ -214,7 +218,7 @@ impl Greeter {
         stream.write_all(&hello.encode()).await
     }
 
-    async fn hear_hello(&self, stream: &mut impl Stream) -> io::Result<Hello> {
+    async fn read_hello(&self, stream: &mut impl Stream) -> io::Result<Hello> {
         let hello = Hello::read(stream).await?;
         let Greeting { from, to, .. } = hello.greeting;
         if to != self.me || from == self.me {
@@ -257,7 +261,7 @@ impl Greeter {
         Err(io::Error::other(format!("no server.{peer} line resolves to its address")))
     }
 
-    fn admit(&self, hello: Hello, ip: IpAddr, dialler: u8, stream: Box<dyn Stream>) -> Greeted {
+    fn admit(&self, hello: Hello, ip: IpAddr, dialler: u8, stream: Box<dyn Stream>) -> Established {
         let Greeting { from: peer, boot, port, hints, .. } = hello.greeting;
         if self.tls.is_some() {
             let mut directory = self.directory.lock();
@@ -269,30 +273,30 @@ impl Greeter {
             directory.hint(peer, (ip, port).into());
         }
         let (origin, newest_version) = (Origin { boot, dialler }, hello.extension.newest_version);
-        Greeted { peer, origin, newest_version, stream }
+        Established { peer, origin, newest_version, stream }
     }
 
-    fn unless_refused(&self, ip: IpAddr, outcome: io::Result<Greeted>) -> Option<Greeted> {
+    fn log_if_refused(&self, ip: IpAddr, outcome: io::Result<Established>) -> Option<Established> {
         let error = match outcome {
-            Ok(greeted) => return Some(greeted),
+            Ok(established) => return Some(established),
             Err(error) => error,
         };
-        let complaint = format!("no link with {ip}: {error}");
+        let warning = format!("no link with {ip}: {error}");
         if error.kind() == io::ErrorKind::Other {
-            self.complain(complaint);
+            self.warn_once(warning);
         } else {
-            tracing::debug!("{complaint}");
+            tracing::debug!("{warning}");
         }
         None
     }
 
     /// Warns of each thing once, as a refused peer comes back every second.
-    fn complain(&self, complaint: String) {
-        let mut complaints = self.complaints.lock();
-        if complaints.len() < MAX_COMPLAINTS && complaints.insert(complaint.clone()) {
-            tracing::warn!("{complaint}");
+    fn warn_once(&self, warning: String) {
+        let mut warnings = self.warnings.lock();
+        if warnings.len() < MAX_WARNINGS && warnings.insert(warning.clone()) {
+            tracing::warn!("{warning}");
         } else {
-            tracing::debug!("{complaint}");
+            tracing::debug!("{warning}");
         }
     }
 }

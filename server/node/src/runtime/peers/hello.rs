@@ -36,7 +36,7 @@ pub(crate) struct Greeting {
     /// Tells a restarted process from the one that held the last link.
     pub boot: u64,
     pub port: u16,
-    /// Where the sender last saw others. Heeded only over TLS.
+    /// Where the sender last saw others. It is used only over TLS, where the sender is known.
     pub hints: BTreeMap<MemberId, SocketAddr>,
 }
 

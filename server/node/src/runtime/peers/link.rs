@@ -12,7 +12,7 @@ use tokio_util::io::poll_read_buf;
 
 use super::Frame;
 use super::framing::{Receiver, Sender};
-use super::handshake::{Greeted, Stream};
+use super::handshake::{Established, Stream};
 
 const READ_BYTES: usize = 128 << 10;
 /// One busy link must not keep the others, or a heartbeat, waiting.
@@ -35,7 +35,7 @@ pub(super) enum Arrived {
 }
 
 impl Link {
-    pub fn new(Greeted { stream, newest_version, .. }: Greeted) -> Self {
+    pub fn new(Established { stream, newest_version, .. }: Established) -> Self {
         Self {
             stream,
             peer_version: newest_version,

@@ -23,12 +23,12 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::directory::Directory;
-use self::handshake::{Greeted, Greeter};
+use self::handshake::{Established, Handshaker};
 use self::link::{Arrived, Link};
-use crate::Shared;
 use crate::logic::dialling::Dialling;
 use crate::logic::routing::Links;
 use crate::runtime::net;
+use crate::runtime::shared::Shared;
 
 const MAX_HANDSHAKES: usize = 512;
 
@@ -43,23 +43,23 @@ pub(crate) enum Frame {
 }
 
 /// What the tasks that dial and answer report.
-enum News {
-    Greeted(Greeted),
+enum HandshakeEvent {
+    Established(Established),
     Loading(MemberId),
     DialFailed(MemberId),
 }
 
 pub(crate) struct Peers {
-    greeter: Arc<Greeter>,
+    handshaker: Arc<Handshaker>,
     directory: Arc<Mutex<Directory>>,
-    news: mpsc::UnboundedSender<News>,
-    inbox: mpsc::UnboundedReceiver<News>,
+    handshake_events: mpsc::UnboundedSender<HandshakeEvent>,
+    inbox: mpsc::UnboundedReceiver<HandshakeEvent>,
     links: BTreeMap<MemberId, Link>,
     dialling: Dialling,
     /// The latest dial to each peer, which may have ended.
     attempts: BTreeMap<MemberId, AbortOnDropHandle<()>>,
     started: Instant,
-    /// The ensemble version of this member's log, as of the last [`Self::tend`].
+    /// The ensemble version of this member's log, as of the last [`Self::dial_missing`].
     version: Version,
     _accepting: Option<AbortOnDropHandle<()>>,
 }
@@ -81,15 +81,16 @@ impl Links for Peers {
 
 impl Peers {
     pub fn new(shared: &Shared, listener: Option<TcpListener>) -> Self {
-        let (news, inbox) = mpsc::unbounded_channel();
+        let (handshake_events, inbox) = mpsc::unbounded_channel();
         let directory = Arc::new(Mutex::new(Directory::new(&shared.config)));
         let local = listener.as_ref().and_then(|listener| listener.local_addr().ok());
-        let greeter = Arc::new(Greeter::new(shared, local, directory.clone()));
-        let accepting = listener.map(|listener| accept(listener, greeter.clone(), news.clone()));
+        let handshaker = Arc::new(Handshaker::new(shared, local, directory.clone()));
+        let accepting =
+            listener.map(|listener| accept(listener, handshaker.clone(), handshake_events.clone()));
         Self {
-            greeter,
+            handshaker,
             directory,
-            news,
+            handshake_events,
             inbox,
             links: BTreeMap::new(),
             dialling: Dialling::new(shared.config.id),
@@ -130,18 +131,24 @@ impl Peers {
     }
 
     /// Dials whoever should be linked and is not. `memberships` are in rising order of authority.
-    pub fn tend(&mut self, memberships: [Option<&Arc<Membership>>; 2]) {
+    pub fn dial_missing(&mut self, memberships: [Option<&Arc<Membership>>; 2]) {
         let mut directory = self.directory.lock();
         directory.update(memberships);
         self.version = directory.ensemble_version();
         let due = self.dialling.begin_due(directory.wanted(), self.started.elapsed());
         drop(directory);
         for id in due {
-            let (greeter, news) = (self.greeter.clone(), self.news.clone());
+            let (handshaker, handshake_events) =
+                (self.handshaker.clone(), self.handshake_events.clone());
             let attempt = tokio::spawn(async move {
-                let is_loading = || _ = news.send(News::Loading(id));
-                let greeted = greeter.dial(id, &is_loading).await;
-                news.send(greeted.map_or(News::DialFailed(id), News::Greeted)).ok();
+                let is_loading = || _ = handshake_events.send(HandshakeEvent::Loading(id));
+                let established = handshaker.dial(id, &is_loading).await;
+                handshake_events
+                    .send(
+                        established
+                            .map_or(HandshakeEvent::DialFailed(id), HandshakeEvent::Established),
+                    )
+                    .ok();
             });
             self.attempts.insert(id, AbortOnDropHandle::new(attempt));
         }
@@ -149,11 +156,13 @@ impl Peers {
 
     /// Adds to `inputs` what has happened on the links. `cx` hears when there is more.
     pub fn receive(&mut self, cx: &mut Context, inputs: &mut Vec<Input>) {
-        while let Poll::Ready(Some(news)) = self.inbox.poll_recv(cx) {
-            match news {
-                News::Greeted(greeted) => inputs.extend(self.link_up(greeted)),
-                News::Loading(id) => inputs.push(Input::Loading(id)),
-                News::DialFailed(id) => self.dialling.failed(id, self.started.elapsed()),
+        while let Poll::Ready(Some(handshake_events)) = self.inbox.poll_recv(cx) {
+            match handshake_events {
+                HandshakeEvent::Established(established) => {
+                    inputs.extend(self.link_up(established))
+                }
+                HandshakeEvent::Loading(id) => inputs.push(Input::Loading(id)),
+                HandshakeEvent::DialFailed(id) => self.dialling.failed(id, self.started.elapsed()),
             }
         }
         self.links.retain(|&peer, link| {
@@ -176,28 +185,32 @@ impl Peers {
         });
     }
 
-    fn link_up(&mut self, greeted: Greeted) -> Option<Input> {
-        let Greeted { peer, origin, newest_version, .. } = greeted;
+    fn link_up(&mut self, established: Established) -> Option<Input> {
+        let Established { peer, origin, newest_version, .. } = established;
         if !self.dialling.keeps(peer, origin) {
             return None;
         }
         tracing::debug!("linked with member {peer}");
-        self.links.insert(peer, Link::new(greeted));
+        self.links.insert(peer, Link::new(established));
         self.directory.lock().set_linked(peer, true);
         Some(Input::LinkUp { peer, boot: origin.boot, newest_version })
     }
 }
 
-async fn accept(listener: TcpListener, greeter: Arc<Greeter>, news: mpsc::UnboundedSender<News>) {
+async fn accept(
+    listener: TcpListener,
+    handshaker: Arc<Handshaker>,
+    handshake_events: mpsc::UnboundedSender<HandshakeEvent>,
+) {
     let mut handshakes = JoinSet::new();
     loop {
         let (stream, from) = net::accept(&listener).await;
         while handshakes.try_join_next().is_some() {}
         if handshakes.len() < MAX_HANDSHAKES {
-            let (greeter, news) = (greeter.clone(), news.clone());
+            let (handshaker, handshake_events) = (handshaker.clone(), handshake_events.clone());
             handshakes.spawn(async move {
-                if let Some(greeted) = greeter.answer(stream, from).await {
-                    news.send(News::Greeted(greeted)).ok();
+                if let Some(established) = handshaker.answer(stream, from).await {
+                    handshake_events.send(HandshakeEvent::Established(established)).ok();
                 }
             });
         }

@@ -8,8 +8,8 @@ use std::fmt::Display;
 use consort_admin::{State, Status};
 use consort_config::{Deployment, WORDS};
 
-use crate::Handle;
 use crate::logic::statistics::Summary;
+use crate::runtime::handle::Handle;
 
 const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requests\n";
 

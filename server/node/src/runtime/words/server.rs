@@ -5,8 +5,8 @@ use consort_config::{self as config, Listen};
 use rustix::process::{Resource, getrlimit};
 
 use super::{latencies, lines};
-use crate::Handle;
 use crate::logic::roster;
+use crate::runtime::handle::Handle;
 
 /// Clients choose their features by the leading number, and exporters expect a date. Both are
 /// those of the ZooKeeper release whose behaviour this follows.
