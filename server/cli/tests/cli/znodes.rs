@@ -19,12 +19,20 @@ fn standalone(program: Program) -> (Ensemble, Cli) {
     (server, cli)
 }
 
-/// What ZooKeeper's own command line prints.
-fn zk_cli(cli: &Cli, line: &str) -> String {
+/// Requires ZooKeeper's own command line to print `ours`, in one piece, when it runs `line`.
+#[track_caller]
+fn assert_zk_cli_prints(cli: &Cli, line: &str, ours: &str) {
     let mut java = Command::new("java");
     java.args(["-Duser.timezone=UTC", "-XX:TieredStopAtLevel=1", "-cp", zookeeper_classpath()]);
-    java.args(["org.apache.zookeeper.ZooKeeperMain", "-server", &cli.0]).args(line.split(' '));
-    succeeded(java.output().unwrap())
+    java.args(["org.apache.zookeeper.ZooKeeperMain", "-server", &cli.0]);
+    // Another thread prints the event of connecting. Unless the command waits for that, the event
+    // can land in the middle of the command's own output.
+    java.arg("-waitforconnection").args(line.split(' '));
+    let theirs = succeeded(java.output().unwrap());
+    assert!(
+        theirs.contains(ours),
+        "for `{line}` we printed:\n{ours}\nbut zkCli printed:\n{theirs}"
+    );
 }
 
 fn nodes_are_created_read_changed_and_deleted(program: Program) {
@@ -41,7 +49,7 @@ fn nodes_are_created_read_changed_and_deleted(program: Program) {
 
     let stat = cli.ok("stat /a");
     assert_eq!(stat.lines().count(), 11);
-    assert!(zk_cli(&cli, "stat /a").contains(&stat), "{stat}");
+    assert_zk_cli_prints(&cli, "stat /a", &stat);
     assert_eq!(cli.ok("get -s /a"), format!("-2\n{stat}"));
     assert!(cli.ok("ls -s /a").ends_with(&stat));
     let json = cli.json("get /a");
@@ -114,7 +122,7 @@ fn quotas_are_set_enforced_and_removed(program: Program) {
         listing,
         format!("Output quota for /q/app {limits}\nOutput stat for /q/app {usage}\n")
     );
-    assert!(zk_cli(&cli, "listquota /q/app").contains(&listing));
+    assert_zk_cli_prints(&cli, "listquota /q/app", &listing);
     cli.fails("create /q/app/b", 1, "QuotaExceeded");
     cli.fails("setquota -n 5 /q", 1, "cannot nest");
     cli.fails("setquota -n 5 /q/app/a", 1, "cannot nest");

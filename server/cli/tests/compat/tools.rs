@@ -42,12 +42,16 @@ fn zk_cli_runs_its_commands() {
         ("config", &format!("{}\n", ensemble.server_line(1))),
         ("sync /app", "Sync is OK"),
         ("deleteall /app", ""),
+        // `ls` prints its line in pieces, and another thread prints the events of these deletions.
+        // That thread also completes a `sync`, so the events are all out before `ls` begins.
+        ("sync /", "Sync is OK"),
         ("ls /", "[zookeeper]"),
     ];
     let script = ensemble.dir().join("commands");
     std::fs::write(&script, dialogue.map(|(command, _)| format!("{command}\n")).concat()).unwrap();
     let output = run(Command::new(format!("{SCRIPTS}/zkCli.sh"))
-        .args(["-server", &ensemble.connect_string()])
+        // Without the wait, the event of connecting can land in the middle of a command's output.
+        .args(["-server", &ensemble.connect_string(), "-waitforconnection"])
         .stdin(std::fs::File::open(script).unwrap()));
     for (command, expected) in dialogue {
         assert!(output.contains(expected), "`{command}` did not print {expected:?}:\n{output}");
