@@ -19,9 +19,11 @@ pub struct Entry {
     pub committed: Zxid,
     /// The leader's wall clock, in milliseconds since 1970.
     pub time_ms: i64,
+    /// What is proposed.
     pub body: Body,
 }
 
+/// The content of an [`Entry`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Body {
     /// Transactions, which take consecutive zxids. The marker that opens an epoch has none.
@@ -49,10 +51,12 @@ pub struct Submission {
     pub sequence: u64,
     /// How many transactions the payload holds; at least one.
     pub count: u32,
+    /// The encoded transactions. Opaque to this crate.
     pub payload: Bytes,
 }
 
 impl Entry {
+    /// The transactions that it holds, which for a membership is none.
     pub fn submissions(&self) -> &[Submission] {
         match &self.body {
             Body::Data(submissions) => submissions,

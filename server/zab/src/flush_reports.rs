@@ -1,8 +1,8 @@
 //! Lets the member that holds a client count the flushes of that client's write itself.
 //!
-//! An entry is committed as soon as a majority has it on disk in the entry's own epoch, whoever does
-//! the counting. So each voter reports its flush straight to the members whose submissions are in
-//! the entry, and they need not wait for the leader to count and pass the result on. With three
+//! An entry is committed as soon as a majority has it on disk in the entry's own epoch, whoever
+//! does the counting. So each voter reports its flush straight to the members whose submissions are
+//! in the entry, and they need not wait for the leader to count and pass the result on. With three
 //! voters, a write through a follower then takes one round trip instead of two.
 //!
 //! The leader may thus learn of a commit after a client has. That is safe because `sync` and new
@@ -10,20 +10,26 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::local::Local;
-use crate::{Entry, MemberId, Message, Phase, Version, Zxid};
+use crate::local_member::LocalMember;
+use crate::log::Log;
+use crate::peers::Peers;
+use crate::{Effect, Entry, Incarnation, MemberId, Message, Phase, Settings, Version, Zxid};
 
-/// What this member and each linked peer have told each other.
+/// What this member and each linked peer have told each other of their flushes.
+///
+/// Invariant: an entry is reported only if it was logged in its own epoch, is still in the log, and
+/// is on disk.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct FlushReports(BTreeMap<MemberId, Exchange>);
+pub(crate) struct FlushReports(BTreeMap<MemberId, PeerReports>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Exchange {
-    has_our_stream: bool,
+struct PeerReports {
+    /// The peer has been told the stream of this member's submissions.
+    knows_our_stream: bool,
     /// The stream of the peer's submissions, once it has named it.
     stream: Option<u64>,
-    /// The entries with submissions of the peer whose flush it is yet to hear of.
-    owed: VecDeque<Zxid>,
+    /// The entries that hold submissions of the peer, and whose flush it is yet to hear of.
+    unreported: VecDeque<Zxid>,
     /// The latest entry that the peer has reported flushed.
     flushed: Zxid,
 }
@@ -33,91 +39,121 @@ impl FlushReports {
         self.0.remove(&peer);
     }
 
-    pub fn heard_stream(&mut self, peer: MemberId, stream: u64) {
+    pub fn on_stream(&mut self, peer: MemberId, stream: u64) {
         self.0.entry(peer).or_default().stream = Some(stream);
     }
 
-    pub fn heard_flushed(&mut self, peer: MemberId, zxid: Zxid) {
+    pub fn on_flushed(&mut self, peer: MemberId, zxid: Zxid) {
         self.0.entry(peer).or_default().flushed = zxid;
     }
 
     /// This member has begun to log `entry`, while it leads or follows in `epoch`.
     pub fn appended(&mut self, entry: &Entry, epoch: u32) {
-        // A later leader may still drop an inherited entry, even one that a majority holds.
+        // A later leader may still drop an inherited entry, even one that a majority holds. A
+        // report of it could make the peer answer a write that is then lost.
         if entry.zxid.epoch() != epoch {
             return;
         }
-        for exchange in self.0.values_mut() {
-            if entry.submissions().iter().any(|each| Some(each.stream) == exchange.stream) {
-                exchange.owed.push_back(entry.zxid);
+        for peer in self.0.values_mut() {
+            if entry.submissions().iter().any(|submission| Some(submission.stream) == peer.stream) {
+                peer.unreported.push_back(entry.zxid);
             }
         }
     }
 
     /// The entries after `zxid` have left the log.
     pub fn forget_after(&mut self, zxid: Zxid) {
-        self.0.values_mut().for_each(|exchange| exchange.owed.retain(|owed| *owed <= zxid));
+        for peer in self.0.values_mut() {
+            peer.unreported.retain(|unreported| *unreported <= zxid);
+        }
     }
 
-    /// A peer that knows of a commit has no use for reports of the flushes behind it.
-    pub fn told_of_commit(&mut self, peer: MemberId, commit: Zxid) {
-        if let Some(exchange) = self.0.get_mut(&peer) {
-            while exchange.owed.pop_front_if(|owed| *owed <= commit).is_some() {}
+    /// A peer that has been sent a commit has no use for reports of the flushes behind it.
+    pub fn on_commit_sent(&mut self, peer: MemberId, commit: Zxid) {
+        if let Some(peer) = self.0.get_mut(&peer) {
+            peer.take_through(commit);
         }
+    }
+
+    /// Names this member's stream to new peers, and reports what has reached its disk. `leader` is
+    /// the member that it follows, or itself.
+    pub fn send_due(
+        &mut self,
+        settings: &Settings,
+        log: &Log,
+        peers: &Peers,
+        leader: Option<MemberId>,
+        effects: &mut Vec<Effect>,
+    ) {
+        let Some(membership) = log.membership() else { return };
+        let version = membership.ensemble_version;
+        if version < Version::V2 {
+            return;
+        }
+        // Among three voters, the leader and the client's own member are a majority already.
+        let is_needed = leader == Some(settings.id) || membership.seats().count() > 3;
+        let should_report = is_needed && membership.has_vote(settings.id, settings.incarnation);
+        // A peer of an older release could not decode these messages.
+        for id in peers.linked().filter(|&id| peers.supports(id, version)) {
+            let peer = self.0.entry(id).or_default();
+            if !peer.knows_our_stream {
+                peer.knows_our_stream = true;
+                effects.push(Effect::Send(id, Message::Stream(settings.stream)));
+            }
+            let newly_flushed = peer.take_through(log.durable());
+            let gets_acks_instead = Some(id) == leader;
+            if let Some(zxid) = newly_flushed
+                && should_report
+                && !gets_acks_instead
+            {
+                effects.push(Effect::Send(id, Message::Flushed(zxid)));
+            }
+        }
+    }
+
+    fn flushed_by(&self, peer: MemberId) -> Zxid {
+        self.0.get(&peer).map_or(Zxid::ZERO, |peer| peer.flushed)
     }
 }
 
-/// Names this member's stream to new peers, and reports what has reached its disk. `leader` is the
-/// member that it follows or is itself.
-pub(crate) fn send(local: &mut Local, leader: Option<MemberId>) {
-    let version = local.log.ensemble_version();
-    let Some(membership) = local.log.membership().filter(|_| version >= Version::V2) else {
-        return;
-    };
-    let (me, durable) = (local.settings.id, local.durable);
-    // Among three voters, the leader's flush and the client's member's own are a majority already.
-    let is_needed = leader == Some(me) || membership.seats().count() > 3;
-    let reports = is_needed && membership.has_vote(me, local.settings.incarnation);
-    let mut messages = Vec::new();
-    for peer in local.peers.linked().filter(|&id| local.peers.newest_version(id) >= Some(version)) {
-        let exchange = local.flush_reports.0.entry(peer).or_default();
-        if !std::mem::replace(&mut exchange.has_our_stream, true) {
-            messages.push((peer, Message::Stream(local.settings.stream)));
+impl PeerReports {
+    /// Removes the unreported entries up to `zxid`, and returns the last of them.
+    fn take_through(&mut self, zxid: Zxid) -> Option<Zxid> {
+        let mut last = None;
+        while let Some(taken) = self.unreported.pop_front_if(|unreported| *unreported <= zxid) {
+            last = Some(taken);
         }
-        let flushed = std::iter::from_fn(|| exchange.owed.pop_front_if(|owed| *owed <= durable));
-        // The leader gets acknowledgements instead.
-        if let Some(zxid) = flushed.last().filter(|_| reports && Some(peer) != leader) {
-            messages.push((peer, Message::Flushed(zxid)));
-        }
+        last
     }
-    messages.into_iter().for_each(|(peer, message)| local.send(peer, message));
 }
 
-/// How much of its log a follower that is up to date in `epoch` can tell to be committed.
-pub(crate) fn committed(local: &Local, epoch: u32) -> Zxid {
+/// The zxid that the reports show to be committed, for a follower that is up to date in `epoch`.
+/// It is zero if they show nothing.
+pub(crate) fn flushed_by_quorum(local: &LocalMember, epoch: u32) -> Zxid {
+    let log = local.log();
+    let Some(membership) = log.membership() else { return Zxid::ZERO };
     // During a change of voters, only the leader is sure to know which quorums count.
-    let settled = local.log.membership().filter(|membership| {
-        membership.phase == Phase::Settled && local.log.membership_is_committed(local.commit)
-    });
-    let Some(membership) = settled.filter(|_| local.commit < local.log.last()) else {
+    let voters_are_settled = membership.phase == Phase::Settled && log.is_membership_committed();
+    let has_uncommitted = log.committed() < log.last();
+    if !voters_are_settled || !has_uncommitted {
         return Zxid::ZERO;
-    };
-    let flushed_by = |id, incarnation| {
-        let flushed = if (id, incarnation) == (local.settings.id, local.settings.incarnation) {
-            local.durable
-        } else if local
-            .peers
-            .notification(id)
-            .is_some_and(|notification| notification.incarnation == incarnation)
-        {
-            local.flush_reports.0.get(&id).map_or(Zxid::ZERO, |exchange| exchange.flushed)
-        } else {
-            Zxid::ZERO
-        };
+    }
+    let on_a_quorum = membership.quorum_value(|id, incarnation| {
+        let flushed = flushed_by_voter(local, id, incarnation);
         // A zxid of another epoch says nothing of which of this epoch's entries a disk holds.
         if flushed.epoch() == epoch { flushed } else { Zxid::ZERO }
-    };
-    let on_a_majority = membership.quorum_value(flushed_by).min(local.log.last());
-    // A peer's word must not make this member commit half of an entry.
-    if local.log.can_end_at(on_a_majority) { on_a_majority } else { Zxid::ZERO }
+    });
+    let committed = on_a_quorum.min(log.last());
+    // A faulty peer's report must not make this member commit half of an entry.
+    if log.can_end_at(committed) { committed } else { Zxid::ZERO }
+}
+
+fn flushed_by_voter(local: &LocalMember, id: MemberId, incarnation: Incarnation) -> Zxid {
+    if local.is_me(id, incarnation) {
+        return local.log().durable();
+    }
+    // A peer that is back on a new disk must not be counted in the place of its old one.
+    let holds_the_seat =
+        local.peers().notification(id).is_some_and(|peer| peer.incarnation == incarnation);
+    if holds_the_seat { local.flush_reports().flushed_by(id) } else { Zxid::ZERO }
 }

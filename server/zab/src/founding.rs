@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::local::Local;
+use crate::local_member::LocalMember;
 use crate::{MemberId, Membership, Role};
 
 /// How many of the planned voters must be present and blank for them to found an ensemble.
@@ -39,54 +39,65 @@ pub enum Waiting {
 
 /// Whether the planned members that have not spoken allow a founding that has been possible for
 /// `waited`. The caller has checked that no peer within reach holds history.
-pub(crate) fn absent_members_allow(local: &Local, planned: &Membership, waited: Duration) -> bool {
+pub(crate) fn absent_members_allow_founding(
+    local: &LocalMember,
+    planned: &Membership,
+    waited: Duration,
+) -> bool {
     let have_all_spoken = absent_members(local, planned).next().is_none();
-    have_all_spoken || (awaited(local, planned).is_empty() && waited >= local.settings.silence)
+    if have_all_spoken {
+        return true;
+    }
+    let has_waited = waited >= local.settings().peer_timeout;
+    has_waited && required_absent_members(local, planned).is_empty()
 }
 
-/// Observers count too, as one may hold the last copy of the history.
-fn absent_members(local: &Local, planned: &Membership) -> impl Iterator<Item = (MemberId, Role)> {
+/// The planned members that have sent no notification. Observers count too, as one may hold the
+/// last copy of the history.
+fn absent_members(
+    local: &LocalMember,
+    planned: &Membership,
+) -> impl Iterator<Item = (MemberId, Role)> {
     let roles = planned.members.iter().map(|(&id, member)| (id, member.role));
-    roles.filter(|&(id, _)| id != local.settings.id && local.peers.notification(id).is_none())
+    roles.filter(|&(id, _)| id != local.id() && local.peers().notification(id).is_none())
 }
 
-/// The absent members that no length of waiting can excuse.
-fn awaited(local: &Local, planned: &Membership) -> Vec<MemberId> {
+/// The absent members without which there is no founding, however long they stay away.
+fn required_absent_members(local: &LocalMember, planned: &Membership) -> Vec<MemberId> {
     // A restored history is the data that its user wants served. A founding entry in the log shows
     // that the question was settled when that entry was proposed.
-    if local.log.membership().is_some() {
+    if local.log().membership().is_some() {
         return Vec::new();
     }
     let needs_every_voter =
-        local.founding.as_ref().is_some_and(|plan| plan.quorum == FoundingQuorum::Everyone);
-    let is_awaited = |&(id, role): &(MemberId, Role)| {
-        // Only a member with data takes long to load, so one that does is no blank member.
-        (needs_every_voter && role == Role::Voter) || local.peers.is_loading(id, local.now.uptime)
+        local.founding_plan().is_some_and(|plan| plan.quorum == FoundingQuorum::Everyone);
+    let is_required = |&(id, role): &(MemberId, Role)| {
+        let is_required_voter = needs_every_voter && role == Role::Voter;
+        // Only a member with data takes long to load, so one that is loading is not blank.
+        let holds_data = local.peers().is_loading(id, local.uptime());
+        is_required_voter || holds_data
     };
-    absent_members(local, planned).filter(is_awaited).map(|(id, _)| id).collect()
+    absent_members(local, planned).filter(is_required).map(|(id, _)| id).collect()
 }
 
-/// For a member that is LOOKING.
-pub(crate) fn waiting(local: &Local) -> Option<Waiting> {
-    if local.log.is_bound() {
+/// Why a LOOKING member has no leader, unless an election may yet give it one.
+pub(crate) fn reason_for_waiting(local: &LocalMember) -> Option<Waiting> {
+    if local.log().is_bound() {
         return lost_disks(local, local.founded_membership()?).map(Waiting::LostDisks);
     }
-    if let Some((holder, _)) =
-        local.peers.notifications().find(|(_, notification)| notification.bound)
-    {
+    if let Some((holder, _)) = local.peers().notifications().find(|(_, peer)| peer.bound) {
         return Some(Waiting::ForQuorumOf(holder));
     }
-    let Some(plan) = &local.founding else { return Some(Waiting::ForHistory) };
-    let awaited = awaited(local, &plan.founders);
-    (!awaited.is_empty()).then_some(Waiting::ForMembers(awaited))
+    let Some(plan) = local.founding_plan() else { return Some(Waiting::ForHistory) };
+    let required = required_absent_members(local, &plan.founders);
+    (!required.is_empty()).then_some(Waiting::ForMembers(required))
 }
 
 /// The voters that are back on another disk, if no quorum is possible without their old ones.
-fn lost_disks(local: &Local, membership: &Membership) -> Option<Vec<MemberId>> {
+fn lost_disks(local: &LocalMember, membership: &Membership) -> Option<Vec<MemberId>> {
     let is_replaced = |id, seated| {
-        let notification =
-            local.peers.notification(id).filter(|notification| !local.is_foreign(notification));
-        notification.is_some_and(|notification| Some(notification.incarnation) != seated)
+        let peer = local.peers().notification(id);
+        peer.is_some_and(|peer| !local.is_foreign(peer) && Some(peer.incarnation) != seated)
     };
     if membership.is_quorum(|id, seated| !is_replaced(id, Some(seated))) {
         return None;

@@ -5,20 +5,37 @@ use std::sync::Arc;
 
 use crate::{Body, Entry, Membership, Phase, Version, Zxid};
 
+/// Invariants:
+///
+/// - `delivered <= committed <= last`, and neither of the first two ever falls. Nothing that is
+///   committed is truncated, or replaced by an older snapshot.
+/// - `durable <= last`. It may lie on either side of `committed`, because a quorum can flush an
+///   entry before this member does.
+/// - Zxids rise along the log, and every undelivered entry is in memory.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Log {
     /// Whether the log began with the ensemble rather than with a snapshot.
     from_the_start: bool,
+    /// The last zxid of each epoch, in order.
     epoch_ends: Vec<Zxid>,
     /// The zxid just before `entries`.
     before_entries: Zxid,
     /// Every undelivered entry, and some delivered ones.
     entries: VecDeque<Arc<Entry>>,
+    /// The size of `entries`.
     bytes: usize,
     /// The membership as of `delivered`.
     delivered_membership: Option<Arc<Membership>>,
-    later_memberships: VecDeque<(Zxid, Arc<Membership>)>,
+    undelivered_memberships: VecDeque<LoggedMembership>,
     delivered: Zxid,
+    committed: Zxid,
+    durable: Zxid,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct LoggedMembership {
+    zxid: Zxid,
+    membership: Arc<Membership>,
 }
 
 impl Log {
@@ -36,8 +53,10 @@ impl Log {
             entries: VecDeque::new(),
             bytes: 0,
             delivered_membership: membership,
-            later_memberships: VecDeque::new(),
+            undelivered_memberships: VecDeque::new(),
             delivered,
+            committed: delivered,
+            durable: delivered,
         };
         log.end_at(delivered);
         log
@@ -47,8 +66,32 @@ impl Log {
         self.epoch_ends.last().copied().unwrap_or_default()
     }
 
+    /// The last entry that the state machine has been handed.
     pub fn delivered(&self) -> Zxid {
         self.delivered
+    }
+
+    /// The log is known to be committed up to here.
+    pub fn committed(&self) -> Zxid {
+        self.committed
+    }
+
+    /// The log is on this member's disk up to here.
+    pub fn durable(&self) -> Zxid {
+        self.durable
+    }
+
+    /// Raises the commit point to `zxid`, unless it is there already.
+    pub fn commit_through(&mut self, zxid: Zxid) {
+        let last = self.last();
+        assert!(zxid <= last, "{zxid} is committed, but the log ends at {last}");
+        self.committed = self.committed.max(zxid);
+    }
+
+    pub fn mark_durable(&mut self, zxid: Zxid) {
+        let last = self.last();
+        assert!(zxid <= last, "{zxid} is on disk, but the log ends at {last}");
+        self.durable = zxid;
     }
 
     pub fn epoch_ends(&self) -> &[Zxid] {
@@ -57,7 +100,8 @@ impl Log {
 
     /// The latest membership, committed or not.
     pub fn membership(&self) -> Option<&Arc<Membership>> {
-        self.later_memberships.back().map(|(_, m)| m).or(self.delivered_membership())
+        let undelivered = self.undelivered_memberships.back().map(|logged| &logged.membership);
+        undelivered.or(self.delivered_membership())
     }
 
     pub fn delivered_membership(&self) -> Option<&Arc<Membership>> {
@@ -69,41 +113,57 @@ impl Log {
         self.membership().map_or(Version::OLDEST, |membership| membership.ensemble_version)
     }
 
-    /// Whether the latest membership is committed, given the commit point.
-    pub fn membership_is_committed(&self, commit: Zxid) -> bool {
-        self.later_memberships.back().is_none_or(|(zxid, _)| *zxid <= commit)
+    /// Whether the latest membership is committed.
+    pub fn is_membership_committed(&self) -> bool {
+        self.undelivered_memberships.back().is_none_or(|logged| logged.zxid <= self.committed)
     }
 
     /// Whether the log holds more than a founding entry, and so belongs to its ensemble for good.
     pub fn is_bound(&self) -> bool {
-        !self.from_the_start || self.membership().is_some_and(|m| m.phase != Phase::Founding)
+        let began_with_snapshot = !self.from_the_start;
+        began_with_snapshot
+            || self.membership().is_some_and(|membership| membership.phase != Phase::Founding)
     }
 
     pub fn append(&mut self, entry: Arc<Entry>) {
         assert!(entry.zxid > self.last(), "{} does not follow {}", entry.zxid, self.last());
         self.end_at(entry.zxid);
         if let Body::Membership(membership) = &entry.body {
-            self.later_memberships.push_back((entry.zxid, membership.clone()));
+            let logged = LoggedMembership { zxid: entry.zxid, membership: membership.clone() };
+            self.undelivered_memberships.push_back(logged);
         }
         self.bytes += entry.size();
         self.entries.push_back(entry);
     }
 
-    /// Whether the log could be cut back to `zxid` without losing anything delivered.
+    /// Whether `zxid` is the end of an entry, and no delivered entry follows it.
     pub fn can_end_at(&self, zxid: Zxid) -> bool {
-        zxid == self.delivered
-            || zxid > self.delivered && self.entries.binary_search_by_key(&zxid, |e| e.zxid).is_ok()
+        if zxid <= self.delivered {
+            zxid == self.delivered
+        } else {
+            self.entries.binary_search_by_key(&zxid, |entry| entry.zxid).is_ok()
+        }
     }
 
     pub fn truncate(&mut self, after: Zxid) {
+        assert!(after >= self.committed, "a truncation to {after} would drop {}", self.committed);
         assert!(self.can_end_at(after), "the log cannot be cut back to {after}");
         while let Some(entry) = self.entries.pop_back_if(|entry| entry.zxid > after) {
             self.bytes -= entry.size();
         }
-        self.later_memberships.retain(|(zxid, _)| *zxid <= after);
+        self.undelivered_memberships.retain(|logged| logged.zxid <= after);
         self.end_at(after);
+        self.durable = self.durable.min(after);
     }
 
+    /// Starts afresh from a snapshot that is on disk.
+    pub fn replace_with_snapshot(&mut self, zxid: Zxid, membership: Arc<Membership>) {
+        let committed = self.committed;
+        assert!(zxid >= committed, "the snapshot at {zxid} is behind the commit {committed}");
+        *self = Self::new(zxid, Vec::new(), zxid, Some(membership));
+    }
+
+    /// Makes `zxid` the last of `epoch_ends`.
     fn end_at(&mut self, zxid: Zxid) {
         while self.epoch_ends.pop_if(|end| end.epoch() >= zxid.epoch()).is_some() {}
         if zxid != Zxid::ZERO {
@@ -123,18 +183,23 @@ impl Log {
         shared.or(self.from_the_start.then_some(Zxid::ZERO))
     }
 
-    /// The entries after `zxid`; `None` if the first of them is no longer in memory.
-    pub fn after(&self, zxid: Zxid) -> Option<impl Iterator<Item = &Arc<Entry>>> {
-        let start = self.entries.partition_point(|entry| entry.zxid <= zxid);
-        (zxid >= self.before_entries).then(|| self.entries.range(start..))
+    /// The entry that follows `zxid`; `None` if there is none, or it is no longer in memory.
+    pub fn entry_after(&self, zxid: Zxid) -> Option<&Arc<Entry>> {
+        if zxid < self.before_entries {
+            return None;
+        }
+        self.entries.get(self.entries.partition_point(|entry| entry.zxid <= zxid))
     }
 
-    /// Takes the next entry for delivery, unless it lies beyond `limit`.
-    pub fn deliver(&mut self, limit: Zxid) -> Option<Arc<Entry>> {
-        let entry = self.after(self.delivered)?.next().filter(|e| e.zxid <= limit)?.clone();
+    /// Takes the next entry for delivery, unless it is uncommitted or lies beyond `limit`.
+    pub fn deliver_next(&mut self, limit: Zxid) -> Option<Arc<Entry>> {
+        let limit = limit.min(self.committed);
+        let entry = self.entry_after(self.delivered).filter(|entry| entry.zxid <= limit)?.clone();
         self.delivered = entry.zxid;
-        if let Some((_, membership)) = self.later_memberships.pop_front_if(|m| m.0 == entry.zxid) {
-            self.delivered_membership = Some(membership);
+        if let Some(logged) =
+            self.undelivered_memberships.pop_front_if(|next| next.zxid == entry.zxid)
+        {
+            self.delivered_membership = Some(logged.membership);
         }
         Some(entry)
     }
@@ -150,37 +215,48 @@ impl Log {
     }
 }
 
-/// The sizes of entries that have been passed on and not yet acknowledged.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Window {
-    sizes: VecDeque<(Zxid, usize)>,
-    bytes: usize,
-}
-
-impl Window {
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub fn add(&mut self, entry: &Entry) {
-        let size = entry.size();
-        self.bytes += size;
-        self.sizes.push_back((entry.zxid, size));
-    }
-
-    pub fn release_through(&mut self, zxid: Zxid) {
-        while let Some((_, size)) = self.sizes.pop_front_if(|(at, _)| *at <= zxid) {
-            self.bytes -= size;
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn ends(pairs: &[(u32, u32)]) -> Vec<Zxid> {
         pairs.iter().map(|&(epoch, counter)| Zxid::new(epoch, counter)).collect()
+    }
+
+    /// A log of the entries 1:1 to 1:3, all of them on disk and none committed.
+    fn three_durable_entries() -> Log {
+        let mut log = Log::new(Zxid::ZERO, Vec::new(), Zxid::ZERO, None);
+        for counter in 1..=3 {
+            let zxid = Zxid::new(1, counter);
+            let body = Body::Data(Vec::new());
+            log.append(Arc::new(Entry { zxid, committed: Zxid::ZERO, time_ms: 0, body }));
+        }
+        log.mark_durable(log.last());
+        log
+    }
+
+    #[test]
+    fn delivery_stops_at_the_commit_point_which_never_falls() {
+        let mut log = three_durable_entries();
+        log.commit_through(Zxid::new(1, 2));
+        log.commit_through(Zxid::new(1, 1));
+        while log.deliver_next(log.last()).is_some() {}
+        assert_eq!(log.delivered(), Zxid::new(1, 2));
+    }
+
+    #[test]
+    fn truncated_entries_no_longer_count_as_durable() {
+        let mut log = three_durable_entries();
+        log.truncate(Zxid::new(1, 1));
+        assert_eq!(log.durable(), Zxid::new(1, 1));
+    }
+
+    #[test]
+    #[should_panic(expected = "would drop")]
+    fn a_committed_entry_cannot_be_truncated() {
+        let mut log = three_durable_entries();
+        log.commit_through(Zxid::new(1, 2));
+        log.truncate(Zxid::new(1, 1));
     }
 
     #[test]

@@ -1,46 +1,54 @@
-//! One member's consensus state: routes inputs to its current role, and moves between roles.
+//! One member's consensus state machine: routes inputs to the election, the follower or the leader,
+//! and moves between them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::election::{Election, leader_to_follow};
-use crate::flush_reports;
 use crate::follower::Follower;
 use crate::founding::{self, FoundingPlan};
 use crate::leader::Leader;
-use crate::local::Local;
+use crate::local_member::LocalMember;
 use crate::{
-    DiskOp, DiskReply, Effect, ElectionState, Event, FollowerMessage, FollowerStatus,
-    FoundingQuorum, HeldBackBy, Input, MemberId, MemberStatus, Membership, Message, Notification,
-    Now, Priority, Problem, Recovered, Refusal, Role, ServerState, Settings, Version, Waiting,
-    Zxid,
+    DiskReply, Effect, Event, FollowerMessage, FollowerStatus, FoundingQuorum, HeldBackBy, Input,
+    MemberId, MemberStatus, Membership, Message, Notification, Now, Problem, Recovered, Refusal,
+    Role, ServerState, Settings, Version, Waiting, Zxid,
 };
 
-/// See the [crate documentation](crate) for how to drive it.
+/// One member's side of the protocol. See the [crate documentation](crate) for how to drive it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Zab {
-    local: Local,
-    mode: Mode,
-    /// The last notice sent to every peer, and when.
-    published: Option<(Notification, Duration)>,
-    member_status: MemberStatus,
+    local: LocalMember,
+    state: State,
+    last_broadcast: Option<Broadcast>,
+    /// The status that was last announced in an [`Event::StatusChanged`].
+    status: MemberStatus,
     polled_at: Duration,
 }
 
+/// The data of each [`ElectionState`](crate::ElectionState).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Mode {
+enum State {
     Looking(Election),
     Following(Follower),
     Leading(Leader),
 }
 
+/// A notification that was sent to every peer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Broadcast {
+    notification: Notification,
+    sent_at: Duration,
+}
+
 impl Zab {
+    /// Starts a member in the LOOKING state, from what its disk holds.
     pub fn new(settings: Settings, recovered: Recovered, now: Now) -> Self {
         Self {
-            local: Local::new(settings, recovered, now),
-            mode: Mode::Looking(Election::default()),
-            published: None,
-            member_status: MemberStatus::default(),
+            local: LocalMember::new(settings, recovered, now),
+            state: State::Looking(Election::default()),
+            last_broadcast: None,
+            status: MemberStatus::default(),
             polled_at: now.uptime,
         }
     }
@@ -49,392 +57,446 @@ impl Zab {
     /// stands for whichever directory turns up under that id. A restored history keeps its own
     /// identity.
     pub fn allow_founding(&mut self, founders: Membership, quorum: FoundingQuorum) {
-        self.local.founding = Some(FoundingPlan { founders, quorum });
+        self.local.allow_founding(FoundingPlan { founders, quorum });
     }
 
-    /// Like [`Self::allow_founding`], for a founding that must name this very directory and history.
+    /// Like [`Self::allow_founding`], for a founding that must name this very directory and
+    /// history.
     pub fn found(&mut self, founders: Membership) -> Result<(), Refusal> {
-        let Local { settings, log, .. } = &self.local;
-        let held = self.local.identity().filter(|_| log.is_bound()).map(|held| held.ensemble);
-        if let Some(other) = held.filter(|held| *held != founders.identity.ensemble) {
-            return Err(Refusal::OtherHistory(other));
+        let local = &self.local;
+        if let Some(held) = local.identity()
+            && local.log().is_bound()
+            && held.ensemble != founders.identity.ensemble
+        {
+            return Err(Refusal::OtherHistory(held.ensemble));
         }
-        let all_named = founders.seats().all(|(_, holder)| holder.is_some());
-        if !all_named || !founders.keeps_vote(settings.id, settings.incarnation) {
+        // A request that is repeated after a disk was replaced must not found an empty ensemble.
+        let names_every_directory = founders.seats().all(|(_, holder)| holder.is_some());
+        let names_this_directory = founders.keeps_vote(local.id(), local.incarnation());
+        if !names_every_directory || !names_this_directory {
             return Err(Refusal::NotAFounder);
         }
-        // Whoever named every directory has heard from them all.
+        // Whoever named every directory has heard from them all, so none of them holds other
+        // history.
         self.allow_founding(founders, FoundingQuorum::Majority);
         Ok(())
     }
 
     /// Begins handing over to `to`, or else to the voter that is furthest along, and says to whom.
     pub fn hand_over(&mut self, to: Option<MemberId>) -> Result<MemberId, Refusal> {
-        match &mut self.mode {
-            Mode::Leading(leader) if leader.is_established(&self.local) => {
+        match &mut self.state {
+            State::Leading(leader) if leader.is_established(&self.local) => {
                 leader.hand_over(&self.local, to)
             }
             _ => Err(Refusal::NotLeader),
         }
     }
 
+    /// Takes one input. Whatever it calls for is returned by the next [`Self::poll`].
     pub fn handle(&mut self, now: Now, input: Input) {
-        self.local.now = now;
-        let up_to_date = self.is_up_to_date();
+        self.local.set_time(now);
+        let is_up_to_date = self.is_up_to_date();
         let local = &mut self.local;
         match input {
             Input::LinkUp { peer, boot, newest_version } => {
-                self.link_down(peer);
-                // The peer's first word comes a round trip after the link, not a heartbeat.
-                let first_word = now.uptime + self.local.settings.silence;
-                self.local.peers.link_up(peer, boot, newest_version, first_word);
-                self.local.send(peer, Message::Notification(self.notification()));
-                // The others must not be left with an older notice than this peer.
-                self.published = None;
+                self.on_link_up(peer, boot, newest_version);
             }
-            Input::LinkDown(peer) => self.link_down(peer),
+            Input::LinkDown(peer) => self.on_link_down(peer),
             Input::Loading(peer) => {
-                // Long enough to last until the driver's next try has gone unanswered too.
-                local.peers.expect_loading(peer, now.uptime + 2 * local.settings.patience);
+                // This must last until the driver's next try has gone unanswered too.
+                let until = now.uptime + 2 * local.settings().stall_timeout;
+                local.peers_mut().expect_loading(peer, until);
             }
-            Input::Message(from, message) => self.receive(from, message),
-            Input::Heard(from) => _ = local.peers.heard(from, now.uptime),
-            Input::Disk(reply) => self.disk_replied(reply),
+            Input::Message(from, message) => self.on_message(from, message),
+            Input::Heard(from) => local.peers_mut().on_heard(from, now.uptime),
+            Input::Disk(reply) => self.on_disk_reply(reply),
             Input::Submit { resets, count, payload } => {
-                if resets == local.resets && count > 0 {
-                    local.outbox.push(count, payload);
-                }
+                local.outbox_mut().submit(resets, count, payload);
             }
-            Input::Applied(checkpoint) => {
-                let (applied, delivered) = (checkpoint.zxid, local.log.delivered());
-                assert!(
-                    applied <= delivered,
-                    "{applied} is applied, but only {delivered} delivered"
-                );
-                local.applied = checkpoint;
-                local.unapplied.release_through(checkpoint.zxid);
-            }
-            Input::Confirm { id, note } => match &mut self.mode {
-                Mode::Leading(leader) if up_to_date => {
-                    leader.confirm(local, local.settings.id, id, note);
+            Input::Applied(checkpoint) => local.on_applied(checkpoint),
+            Input::Confirm { id, note } => match &mut self.state {
+                State::Leading(leader) if is_up_to_date => {
+                    leader.confirm(local, local.id(), id, note);
                 }
-                Mode::Following(follower) if up_to_date => {
-                    follower.report(local, FollowerMessage::Confirm { id, note });
+                State::Following(follower) if is_up_to_date => {
+                    follower.send_to_leader(local, FollowerMessage::Confirm { id, note });
                 }
                 _ => {}
             },
-            Input::Reconfigure { id, change } => match &mut self.mode {
-                Mode::Leading(leader) if up_to_date => {
+            Input::Reconfigure { id, change } => match &mut self.state {
+                State::Leading(leader) if is_up_to_date => {
                     let outcome = leader.reconfigure(local, change);
-                    local.change_decided(id, outcome);
+                    local.on_change_decided(id, outcome);
                 }
-                Mode::Following(follower) if up_to_date => follower.reconfigure(local, id, change),
-                _ => local.change_decided(id, Err(Refusal::NoLeader)),
+                State::Following(follower) if is_up_to_date => {
+                    follower.reconfigure(local, id, change);
+                }
+                _ => local.on_change_decided(id, Err(Refusal::NoLeader)),
             },
-            Input::Retire => local.retiring = true,
+            Input::Retire => local.preference_mut().begin_shutdown(),
         }
     }
 
     /// Does whatever the inputs so far, or the time, call for, and returns all that must be done.
     pub fn poll(&mut self, now: Now) -> impl Iterator<Item = Effect> {
-        self.local.now = now;
+        self.local.set_time(now);
         self.drop_silent_peers();
         self.drop_outdated_peers();
-        self.leave_if_due();
-        while self.poll_mode() {}
-        self.publish();
-        self.announce_member_status();
-        flush_reports::send(&mut self.local, self.member_status.leader);
-        self.local.effects.drain(..)
+        self.stop_following_if_due();
+        while self.poll_state() {}
+        self.broadcast_notification();
+        self.announce_status();
+        self.local.send_flush_reports(self.status.leader);
+        self.local.drain_effects()
     }
 
+    /// This member's place in the ensemble, as of the last poll.
     pub fn member_status(&self) -> MemberStatus {
-        self.member_status
+        self.status
     }
 
     /// The latest membership in the log, committed or not: the members to keep links with.
     pub fn membership(&self) -> Option<&Arc<Membership>> {
-        self.local.log.membership()
+        self.local.log().membership()
     }
 
+    /// The latest membership that has been delivered: the one to show to users.
     pub fn committed_membership(&self) -> Option<&Arc<Membership>> {
-        self.local.log.delivered_membership()
+        self.local.log().delivered_membership()
     }
 
-    /// Empty unless this member leads.
+    /// How far along each follower and observer is. Empty unless this member leads.
     pub fn followers(&self) -> Vec<FollowerStatus> {
-        match &self.mode {
-            Mode::Leading(leader) => leader.follower_statuses(&self.local),
+        match &self.state {
+            State::Leading(leader) => leader.follower_statuses(&self.local),
             _ => Vec::new(),
         }
     }
 
     /// The latest version that this member supports, which its driver announces on each link.
     pub fn newest_version(&self) -> Version {
-        self.local.settings.newest_version
+        self.local.settings().newest_version
     }
 
     /// Who keeps the version from rising. Empty unless this member leads.
     pub fn version_held_back_by(&self) -> Vec<HeldBackBy> {
-        match &self.mode {
-            Mode::Leading(leader) => leader.version_held_back_by(&self.local),
+        match &self.state {
+            State::Leading(leader) => leader.version_held_back_by(&self.local),
             _ => Vec::new(),
         }
     }
 
     /// The zxid after which the log must be kept, for followers that are catching up.
     pub fn log_needed_after(&self) -> Option<Zxid> {
-        match &self.mode {
-            Mode::Leading(leader) => leader.log_needed_after(),
+        match &self.state {
+            State::Leading(leader) => leader.log_needed_after(),
             _ => None,
         }
     }
 
+    /// What keeps this member out of the ensemble until an administrator acts, if anything.
     pub fn problem(&self) -> Option<Problem> {
-        if self.local.promise.fenced {
+        if self.local.is_fenced() {
             return Some(Problem::Fenced);
         }
-        let mut notifications = self.local.peers.notifications();
-        let (peer, notification) =
-            notifications.find(|(_, notification)| self.local.is_foreign(notification))?;
-        let ensemble = notification.identity?.ensemble;
-        matches!(self.mode, Mode::Looking(_)).then_some(Problem::Foreign { peer, ensemble })
+        if !self.is_looking() {
+            return None;
+        }
+        let mut notifications = self.local.peers().notifications();
+        let (peer, foreign) = notifications.find(|(_, peer)| self.local.is_foreign(peer))?;
+        Some(Problem::Foreign { peer, ensemble: foreign.identity?.ensemble })
     }
 
     /// Why this member has no leader, unless an election may yet give it one.
     pub fn waiting(&self) -> Option<Waiting> {
-        founding::waiting(&self.local).filter(|_| matches!(self.mode, Mode::Looking(_)))
+        if self.is_looking() { founding::reason_for_waiting(&self.local) } else { None }
     }
 
     /// What this member would tell its peers now.
     pub fn notification(&self) -> Notification {
         let local = &self.local;
+        let log = local.log();
         Notification {
-            incarnation: local.settings.incarnation,
+            incarnation: local.incarnation(),
             identity: local.identity(),
-            bound: local.log.is_bound(),
-            accepted_epoch: local.promise.accepted_epoch,
-            last: local.log.last(),
-            delivered: local.log.delivered().min(local.durable),
+            bound: log.is_bound(),
+            accepted_epoch: local.accepted_epoch(),
+            last: log.last(),
+            delivered: log.delivered().min(log.durable()),
             up_to_date: self.is_up_to_date(),
             priority: local.priority(),
-            election_state: match &self.mode {
-                Mode::Looking(election) => election.election_state(),
-                Mode::Following(f) => ElectionState::Following { leader: f.leader, epoch: f.epoch },
-                Mode::Leading(leader) => leader.election_state(),
+            election_state: match &self.state {
+                State::Looking(election) => election.election_state(),
+                State::Following(follower) => follower.election_state(),
+                State::Leading(leader) => leader.election_state(),
             },
         }
     }
 
+    fn is_looking(&self) -> bool {
+        matches!(self.state, State::Looking(_))
+    }
+
     fn is_up_to_date(&self) -> bool {
-        match &self.mode {
-            Mode::Looking(_) => false,
-            Mode::Following(follower) => follower.is_up_to_date(&self.local),
-            Mode::Leading(leader) => leader.is_established(&self.local),
+        match &self.state {
+            State::Looking(_) => false,
+            State::Following(follower) => follower.is_up_to_date(&self.local),
+            State::Leading(leader) => leader.is_established(&self.local),
         }
     }
 
-    fn link_down(&mut self, peer: MemberId) {
-        self.local.peers.link_down(peer);
-        self.local.flush_reports.link_down(peer);
-        match &mut self.mode {
-            Mode::Leading(leader) => leader.forget(peer),
-            _ => self.leave_if_due(),
+    fn on_link_up(&mut self, peer: MemberId, boot: u64, newest_version: Version) {
+        // The link that this one replaces may have lost messages.
+        self.on_link_down(peer);
+        // The peer's first message takes a round trip to come, which on a long link is more than a
+        // heartbeat. Without the extra time, such a link would be dropped as silent at once.
+        let silent_from = self.local.uptime() + self.local.settings().peer_timeout;
+        self.local.peers_mut().link_up(peer, boot, newest_version, silent_from);
+        self.local.send(peer, Message::Notification(self.notification()));
+        // If the state went back to that of the last broadcast, no new one would go out, and this
+        // peer would be left with the notification above.
+        self.last_broadcast = None;
+    }
+
+    fn on_link_down(&mut self, peer: MemberId) {
+        self.local.peers_mut().link_down(peer);
+        self.local.flush_reports_mut().link_down(peer);
+        match &mut self.state {
+            State::Leading(leader) => leader.remove_follower(peer),
+            _ => self.stop_following_if_due(),
         }
     }
 
-    fn receive(&mut self, from: MemberId, message: Message) {
+    /// The driver sends no [`Input::LinkDown`] for a link that the follower or the leader has
+    /// closed itself, so the same clean-up is done here.
+    fn clean_up_if_disconnected(&mut self, peer: MemberId) {
+        if !self.local.peers().is_linked(peer) {
+            self.on_link_down(peer);
+        }
+    }
+
+    fn on_message(&mut self, from: MemberId, message: Message) {
         let local = &mut self.local;
-        if !local.peers.heard(from, local.now.uptime) {
+        // The driver may still have had messages queued from a link that this member has closed.
+        if !local.peers().is_linked(from) {
             return;
         }
-        match (message, &mut self.mode) {
-            (Message::Notification(notification), _) => self.noticed(from, notification),
-            (Message::FromLeader { attempt, body }, Mode::Following(f)) if f.leader == from => {
-                f.obey(local, attempt, body);
+        let now = local.uptime();
+        local.peers_mut().on_heard(from, now);
+        match message {
+            Message::Notification(notification) => self.on_notification(from, notification),
+            Message::FromLeader { attempt, body } => {
+                if let State::Following(follower) = &mut self.state
+                    && follower.leader() == from
+                {
+                    follower.on_leader_message(local, attempt, body);
+                }
             }
-            (Message::Stream(stream), _) => local.flush_reports.heard_stream(from, stream),
-            (Message::Flushed(zxid), _) => local.flush_reports.heard_flushed(from, zxid),
-            (Message::ToLeader(report), Mode::Leading(leader)) => leader.heed(local, from, report),
-            _ => {}
+            Message::ToLeader(message) => {
+                if let State::Leading(leader) = &mut self.state {
+                    leader.on_follower_message(local, from, message);
+                }
+            }
+            Message::Stream(stream) => local.flush_reports_mut().on_stream(from, stream),
+            Message::Flushed(zxid) => local.flush_reports_mut().on_flushed(from, zxid),
         }
-        self.notification_disconnection(from);
+        self.clean_up_if_disconnected(from);
     }
 
-    /// Lets the role catch up with a link that it has just cut itself.
-    fn notification_disconnection(&mut self, peer: MemberId) {
-        if !self.local.peers.is_linked(peer) {
-            self.link_down(peer);
-        }
-    }
-
-    fn noticed(&mut self, from: MemberId, notification: Notification) {
+    fn on_notification(&mut self, from: MemberId, notification: Notification) {
         let local = &mut self.local;
-        let replaced = notification.identity.and_then(|identity| identity.predecessor);
-        let ours = local.identity().map(|identity| identity.ensemble);
-        if replaced.is_some() && replaced == ours && !local.promise.fenced {
+        // After a forced recovery, the members that it left behind could still form a quorum of
+        // their own, and clients would see two diverging trees.
+        let recovered_from = notification.identity.and_then(|identity| identity.predecessor);
+        let was_replaced =
+            local.identity().is_some_and(|ours| recovered_from == Some(ours.ensemble));
+        if was_replaced && !local.is_fenced() {
             tracing::error!("member {from} belongs to a recovery that replaced this ensemble");
-            local.promise.fenced = true;
-            local.ask_disk(DiskOp::Save(local.promise));
+            local.fence();
         }
-        if let Mode::Leading(leader) = &mut self.mode {
-            leader.noticed(local, from, &notification);
+        if let State::Leading(leader) = &mut self.state {
+            leader.on_notification(local, from, &notification);
         }
-        local.peers.noticed(from, notification);
-        self.leave_if_due();
+        local.peers_mut().on_notification(from, notification);
+        self.stop_following_if_due();
     }
 
-    fn disk_replied(&mut self, reply: DiskReply) {
+    fn on_disk_reply(&mut self, reply: DiskReply) {
         let local = &mut self.local;
-        match (reply, &mut self.mode) {
-            (DiskReply::Done(count), _) => local.disk_done(count),
-            (DiskReply::HasRoom, _) => local.disk_has_room = true,
-            (DiskReply::Installed { zxid, membership }, mode) => {
-                local.installing = false;
-                local.installed(zxid, membership);
-                if let Mode::Following(follower) = mode {
-                    follower.snapshot_installed();
+        match reply {
+            DiskReply::Done(count) => local.on_disk_done(count),
+            DiskReply::HasRoom => local.on_disk_has_room(),
+            DiskReply::Installed { zxid, membership } => {
+                local.on_snapshot_installed(zxid, membership);
+                if let State::Following(follower) = &mut self.state {
+                    follower.on_snapshot_installed();
                 }
             }
-            (DiskReply::Rejected, mode) => {
-                local.installing = false;
-                if let Mode::Following(follower) = mode {
-                    local.disconnect(follower.leader, "its snapshot was damaged");
-                    self.leave_if_due();
+            DiskReply::Rejected => {
+                local.on_snapshot_rejected();
+                if let State::Following(follower) = &self.state {
+                    local.disconnect(follower.leader(), "its snapshot was damaged");
+                    self.stop_following_if_due();
                 }
             }
-            (
-                reply @ (DiskReply::Entries { peer, .. } | DiskReply::Chunk { peer, .. }),
-                Mode::Leading(leader),
-            ) => {
-                leader.disk_read(local, reply);
-                self.notification_disconnection(peer);
+            DiskReply::Entries { peer, after, entries } => {
+                if let State::Leading(leader) = &mut self.state {
+                    leader.on_entries_read(local, peer, after, entries);
+                    self.clean_up_if_disconnected(peer);
+                }
             }
-            _ => {}
+            DiskReply::Chunk { peer, at, chunk } => {
+                if let State::Leading(leader) = &mut self.state {
+                    leader.on_chunk_read(local, peer, at, chunk);
+                    self.clean_up_if_disconnected(peer);
+                }
+            }
         }
     }
 
     fn drop_silent_peers(&mut self) {
-        let (now, silence) = (self.local.now.uptime, self.local.settings.silence);
-        // A member that was itself paused or starved has not been listening.
-        let pause = now.saturating_sub(std::mem::replace(&mut self.polled_at, now));
-        if pause > silence / 4 {
-            self.local.excuse(pause);
+        let now = self.local.uptime();
+        let peer_timeout = self.local.settings().peer_timeout;
+        // A long gap between polls means that this member was itself paused or starved of CPU.
+        let since_last_poll = now.saturating_sub(self.polled_at);
+        self.polled_at = now;
+        if since_last_poll > peer_timeout / 4 {
+            self.local.discount_pause(since_last_poll);
         }
-        for peer in self.local.peers.silent_since(now.saturating_sub(silence)) {
+        for peer in self.local.peers().silent_since(now.saturating_sub(peer_timeout)) {
             self.local.disconnect(peer, "it has gone silent");
-            self.link_down(peer);
+            self.on_link_down(peer);
         }
     }
 
     /// A peer that cannot read this member's log could neither follow it nor be trusted to lead it.
     fn drop_outdated_peers(&mut self) {
-        for peer in self.local.peers.older_than(self.local.log.ensemble_version()) {
+        for peer in self.local.peers().older_than(self.local.log().ensemble_version()) {
             self.local.disconnect(peer, "it does not support the ensemble's version");
-            self.link_down(peer);
+            self.on_link_down(peer);
         }
     }
 
-    fn leave_if_due(&mut self) {
-        if let Mode::Following(follower) = &self.mode
-            && let Some(reason) = follower.reason_to_leave(&self.local)
+    fn stop_following_if_due(&mut self) {
+        if let State::Following(follower) = &self.state
+            && let Some(reason) = follower.reason_to_stop(&self.local)
         {
-            tracing::info!("no longer following member {}: {reason}", follower.leader);
-            self.enter(Mode::Looking(Election::default()));
+            tracing::info!("no longer following member {}: {reason}", follower.leader());
+            self.enter(State::Looking(Election::default()));
         }
     }
 
-    fn enter(&mut self, mode: Mode) {
-        if let Mode::Following(follower) = &mut self.mode {
-            follower.leave(&mut self.local);
+    fn enter(&mut self, state: State) {
+        if let State::Following(follower) = &mut self.state {
+            follower.stop(&mut self.local);
         }
-        self.local.chosen &= matches!(mode, Mode::Looking(_));
-        self.local.outbox.rewind();
-        self.mode = mode;
+        self.state = state;
+        if !self.is_looking() {
+            self.local.preference_mut().on_election_over();
+        }
+        // What was sent to the last leader may be lost, and is sent again after the next catch-up.
+        self.local.outbox_mut().rewind();
     }
 
-    /// Lets the current role act. True if the role has changed, and the new one is yet to act.
-    fn poll_mode(&mut self) -> bool {
+    /// Lets the current state act. True if the state has changed, and the new one is yet to act.
+    fn poll_state(&mut self) -> bool {
         let local = &mut self.local;
-        let epoch = match &self.mode {
-            Mode::Looking(_) => 0,
-            Mode::Following(Follower { epoch, .. }) | Mode::Leading(Leader { epoch, .. }) => *epoch,
+        let current_epoch = match &self.state {
+            State::Looking(_) => 0,
+            State::Following(follower) => follower.epoch(),
+            State::Leading(leader) => leader.epoch(),
         };
-        if let Some((leader, epoch)) = leader_to_follow(local, epoch) {
-            let follower = Follower::new(local, leader, epoch);
-            self.enter(Mode::Following(follower));
-            // Announced before the report that the disk's answer will trigger.
-            self.publish();
+        if let Some(leader) = leader_to_follow(local, current_epoch) {
+            let follower = Follower::new(local, leader.id, leader.epoch);
+            self.enter(State::Following(follower));
+            // This must reach the leader before the `Follow` message does. The leader judges that
+            // message by the last notification, and drops a follower that says it follows another.
+            self.broadcast_notification();
             return true;
         }
-        let next = match &mut self.mode {
-            Mode::Looking(election) => {
-                local.deliver();
-                election.poll(local).and_then(|won| Leader::new(local, won)).map(|leader| {
-                    tracing::info!("won the vote; asking a quorum for epoch {}", leader.epoch);
-                    Mode::Leading(leader)
-                })
+        match &mut self.state {
+            State::Looking(election) => {
+                local.deliver_committed();
+                let Some(elected) = election.poll(local) else { return false };
+                let Some(leader) = Leader::new(local, elected) else { return false };
+                tracing::info!("won the vote; asking a quorum for epoch {}", leader.epoch());
+                self.enter(State::Leading(leader));
+                true
             }
-            Mode::Following(follower) => {
+            State::Following(follower) => {
                 follower.poll(local);
-                None
+                false
             }
-            Mode::Leading(leader) => leader.poll(local).err().map(|reason| {
-                tracing::info!("stepping down from epoch {}: {reason}", leader.epoch);
-                Mode::Looking(Election::default())
-            }),
-        };
-        next.map(|mode| self.enter(mode)).is_some()
+            State::Leading(leader) => {
+                let Err(reason) = leader.poll(local) else { return false };
+                tracing::info!("stepping down from epoch {}: {reason}", leader.epoch());
+                self.enter(State::Looking(Election::default()));
+                true
+            }
+        }
     }
 
-    /// Sends the notice if a heartbeat is due, or if it has changed in a way that peers act on.
-    fn publish(&mut self) {
+    /// Sends the notification if a heartbeat is due, or if it has changed in a way that peers act
+    /// on.
+    fn broadcast_notification(&mut self) {
         let notification = self.notification();
-        let now = self.local.now.uptime;
-        let current = self.published.as_ref().is_some_and(|(sent, at)| {
-            // The log moves with every write, and only elections look at it.
-            let same = if notification.up_to_date {
-                *sent
-                    == Notification {
-                        last: sent.last,
-                        delivered: sent.delivered,
-                        ..notification.clone()
-                    }
-            } else {
-                *sent == notification
-            };
-            same && now < *at + self.local.settings.heartbeat
+        let now = self.local.uptime();
+        let is_due = self.last_broadcast.as_ref().is_none_or(|last| {
+            let is_heartbeat_due = now >= last.sent_at + self.local.settings().heartbeat;
+            is_heartbeat_due || has_news(&notification, &last.notification)
         });
-        if !current {
-            let send = |peer| Effect::Send(peer, Message::Notification(notification.clone()));
-            self.local.effects.extend(self.local.peers.linked().map(send));
-            self.published = Some((notification, now));
+        if is_due {
+            self.local.broadcast(&notification);
+            self.last_broadcast = Some(Broadcast { notification, sent_at: now });
         }
     }
 
-    fn announce_member_status(&mut self) {
-        let Settings { id, incarnation, .. } = self.local.settings;
-        let me = self.committed_membership().and_then(|membership| membership.members.get(&id));
-        let votes = me.is_some_and(|me| me.role == Role::Voter);
-        let (state, leader) = match &self.mode {
-            _ if !self.is_up_to_date() => (ServerState::Looking, None),
-            Mode::Following(follower) if votes => (ServerState::Following, Some(follower.leader)),
-            Mode::Following(follower) => (ServerState::Observing, Some(follower.leader)),
-            _ => (ServerState::Leading, Some(id)),
-        };
-        // A change under way may still count on a seat that this member held with an earlier disk.
-        let holds_its_seats = |membership: &Arc<Membership>| {
-            membership.all_seats().all(|(seat, holder)| seat != id || holder == Some(incarnation))
-        };
-        let serving = state != ServerState::Looking
-            && self.local.priority() != Priority::Ineligible
-            && me.is_some()
-            && self.committed_membership().is_some_and(holds_its_seats);
-        let member_status =
-            MemberStatus { state, leader, epoch: self.local.log.delivered().epoch(), serving };
-        if member_status != self.member_status {
-            self.member_status = member_status;
-            self.local.emit(Event::StatusChanged(member_status));
+    fn announce_status(&mut self) {
+        let status = self.current_status();
+        if status != self.status {
+            self.status = status;
+            self.local.emit(Event::StatusChanged(status));
         }
+    }
+
+    fn current_status(&self) -> MemberStatus {
+        let local = &self.local;
+        let epoch = local.log().delivered().epoch();
+        if !self.is_up_to_date() {
+            return MemberStatus {
+                state: ServerState::Looking,
+                leader: None,
+                epoch,
+                serving: false,
+            };
+        }
+        let membership = self.committed_membership();
+        let me = membership.and_then(|membership| membership.members.get(&local.id()));
+        let is_voter = me.is_some_and(|me| me.role == Role::Voter);
+        let (state, leader) = match &self.state {
+            State::Following(follower) if is_voter => (ServerState::Following, follower.leader()),
+            State::Following(follower) => (ServerState::Observing, follower.leader()),
+            _ => (ServerState::Leading, local.id()),
+        };
+        // A voter on a new disk is of no use to a quorum while any seat, even an outgoing one,
+        // still names its old disk. If it counted as serving, a rolling restart would take the next
+        // voter.
+        let holds_its_seats = membership.is_some_and(|membership| {
+            let mut own_seats = membership.all_seats().filter(|(id, _)| *id == local.id());
+            own_seats.all(|(_, holder)| holder == Some(local.incarnation()))
+        });
+        let serving = local.is_eligible() && me.is_some() && holds_its_seats;
+        MemberStatus { state, leader: Some(leader), epoch, serving }
+    }
+}
+
+/// Whether a notification differs from the one that was last sent in a way that peers act on.
+fn has_news(current: &Notification, sent: &Notification) -> bool {
+    if current.up_to_date {
+        // The log moves with every write, and only elections look at it. Counting that as news
+        // would cost a broadcast for each write.
+        *sent != Notification { last: sent.last, delivered: sent.delivered, ..current.clone() }
+    } else {
+        sent != current
     }
 }

@@ -21,19 +21,25 @@ pub type Seats = BTreeMap<MemberId, Option<Incarnation>>;
 /// Tells one ensemble's history from every other's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
+    /// Names the ensemble. Each founding or forced recovery makes a new one.
     pub ensemble: u64,
     /// The ensemble that this one was recovered from, and whose members it fences out.
     pub predecessor: Option<u64>,
 }
 
+/// Whether a member counts in quorums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Role {
+    /// It votes, acknowledges proposals and may lead. ZooKeeper's `participant`.
     Voter,
+    /// It is sent only what is committed.
     Observer,
 }
 
+/// One member's line in the [`Membership`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Member {
+    /// Whether it counts in quorums.
     pub role: Role,
     /// Where to find it. Opaque to this crate.
     pub address: String,
@@ -41,6 +47,7 @@ pub struct Member {
     pub incarnation: Option<Incarnation>,
 }
 
+/// How far along a founding or a change of voters is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Phase {
     /// No members yet: a restored history, or the plan for a founding.
@@ -49,16 +56,22 @@ pub enum Phase {
     Founding,
     /// A change of voters is under way, and every decision needs a quorum of these too.
     Joint(Seats),
+    /// No change is under way.
     Settled,
 }
 
+/// The members of an ensemble, which ZooKeeper calls its dynamic configuration. It is replicated
+/// through the log.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "StoredMembership", into = "StoredMembership")]
 pub struct Membership {
+    /// The ensemble that they belong to.
     pub identity: Identity,
     /// The zxid of the entry that brought these members. Settling keeps it.
     pub version: Zxid,
+    /// The voters and observers, once any change under way is done.
     pub members: BTreeMap<MemberId, Member>,
+    /// Whether a change is under way.
     pub phase: Phase,
     /// The protocol, rules and formats that are in force from this membership on.
     pub ensemble_version: Version,
@@ -67,9 +80,11 @@ pub struct Membership {
 /// A request to change the members.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Change {
+    /// Refuse the change unless the membership has this version.
     pub expected_version: Option<Zxid>,
     /// Members to add or alter, with their role and address.
     pub set: BTreeMap<MemberId, (Role, String)>,
+    /// Members to remove.
     pub remove: Vec<MemberId>,
     /// Also remove every member that `set` does not name.
     pub remove_others: bool,
@@ -78,26 +93,37 @@ pub struct Change {
 /// Why a request about membership or leadership failed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
+    /// The member is LOOKING. The request may be repeated later.
     #[error("this member has no leader")]
     NoLeader,
+    /// Only an established leader can hand over.
     #[error("this member is not the leader")]
     NotLeader,
+    /// A membership change or a hand-over must finish first.
     #[error("another change is under way")]
     InProgress,
+    /// [`Change::expected_version`] did not match. This is the current version.
     #[error("the membership has moved on to version {0}")]
     StaleVersion(Zxid),
+    /// An ensemble needs at least one voter.
     #[error("the change would leave no voter")]
     NoVoters,
+    /// This member must catch up before it can become a voter or the leader.
     #[error("member {0} is not connected and caught up")]
     NotCaughtUp(MemberId),
+    /// Nothing could commit after the change.
     #[error("the voters that would result have no caught-up majority")]
     NoQuorum,
+    /// There is nobody to hand over to.
     #[error("no other voter is caught up and able to lead")]
     NoSuccessor,
+    /// The outcome is unknown, so read the membership before trying again.
     #[error("the leader changed meanwhile; the change may or may not have been made")]
     Interrupted,
+    /// A founding would overwrite the history of this other ensemble.
     #[error("this member already holds the history of ensemble {0:016x}")]
     OtherHistory(u64),
+    /// A founding must name every voter's data directory, this member's included.
     #[error("the founding does not give this member's data directory a seat")]
     NotAFounder,
 }
@@ -147,6 +173,7 @@ impl Membership {
         majority_value(self.outgoing_seats(), &reached).map_or(new, |old| old.min(new))
     }
 
+    /// Whether the seats that pass `counts` are a majority, during a change of both sets of voters.
     pub(crate) fn is_quorum(&self, counts: impl Fn(MemberId, Incarnation) -> bool) -> bool {
         self.quorum_value(counts)
     }
@@ -166,10 +193,15 @@ fn majority_value<T: Ord + Copy + Default>(
     seats: impl Iterator<Item = (MemberId, Option<Incarnation>)> + Clone,
     reached: impl Fn(MemberId, Incarnation) -> T,
 ) -> Option<T> {
-    let mut values: Vec<T> =
-        seats.map(|(id, holder)| holder.map(|i| reached(id, i)).unwrap_or_default()).collect();
+    let value_of_seat = |(id, holder)| match holder {
+        Some(incarnation) => reached(id, incarnation),
+        None => T::default(),
+    };
+    let mut values: Vec<T> = seats.map(value_of_seat).collect();
     values.sort_unstable();
-    values.get(values.len().checked_sub(1)? / 2).copied()
+    // The seats from the lower median upwards are the smallest majority.
+    let lower_median = values.len().checked_sub(1)? / 2;
+    values.get(lower_median).copied()
 }
 
 #[cfg(test)]

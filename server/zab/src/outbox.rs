@@ -9,6 +9,8 @@ use bytes::Bytes;
 
 use crate::{Entry, Submission};
 
+/// Invariant: `undelivered` is in the order of submission and has no gaps, and the first `sent` of
+/// them are those that the current leader has been sent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Outbox {
     stream: u64,
@@ -17,14 +19,30 @@ pub(crate) struct Outbox {
     /// How many of them the current leader has been sent, and their size.
     sent: usize,
     sent_bytes: usize,
+    /// How many times a snapshot has emptied the outbox.
+    resets: u64,
 }
 
 impl Outbox {
     pub fn new(stream: u64) -> Self {
-        Self { stream, last_sequence: 0, undelivered: VecDeque::new(), sent: 0, sent_bytes: 0 }
+        Self {
+            stream,
+            last_sequence: 0,
+            undelivered: VecDeque::new(),
+            sent: 0,
+            sent_bytes: 0,
+            resets: 0,
+        }
     }
 
-    pub fn push(&mut self, count: u32, payload: Bytes) {
+    /// Takes an [`Input::Submit`](crate::Input::Submit).
+    pub fn submit(&mut self, resets_seen: u64, count: u32, payload: Bytes) {
+        // A reset has dropped the submissions before this one. Keeping it could apply a session's
+        // later write without its earlier one.
+        let predates_reset = resets_seen != self.resets;
+        if predates_reset || count == 0 {
+            return;
+        }
         self.last_sequence += 1;
         let (stream, sequence) = (self.stream, self.last_sequence);
         self.undelivered.push_back(Submission { stream, sequence, count, payload });
@@ -40,15 +58,20 @@ impl Outbox {
 
     /// Counts nothing as sent. The caller must not send again before it has caught up.
     pub fn rewind(&mut self) {
-        (self.sent, self.sent_bytes) = (0, 0);
+        self.sent = 0;
+        self.sent_bytes = 0;
     }
 
-    pub fn clear(&mut self) {
+    /// Drops everything. A snapshot does not say which submissions it holds, so sending any of them
+    /// again could apply it twice.
+    pub fn reset(&mut self) {
+        self.resets += 1;
         self.undelivered.clear();
         self.rewind();
     }
 
-    pub fn delivered(&mut self, entry: &Entry) {
+    /// Drops the submissions that the entry holds, and all before them.
+    pub fn on_delivered(&mut self, entry: &Entry) {
         let Some(ours) = entry.submissions().iter().rfind(|s| s.stream == self.stream) else {
             return;
         };

@@ -1,3 +1,5 @@
+//! Transaction ids, laid out as ZooKeeper's are.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -10,14 +12,17 @@ impl Zxid {
     /// The position before any history.
     pub const ZERO: Self = Self(0);
 
+    /// The zxid at `counter` within `epoch`. Counter 0 is the epoch's marker.
     pub const fn new(epoch: u32, counter: u32) -> Self {
         Self((epoch as u64) << 32 | counter as u64)
     }
 
+    /// The epoch of the leader that proposed it.
     pub const fn epoch(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
+    /// Its place within its epoch.
     pub const fn counter(self) -> u32 {
         self.0 as u32
     }

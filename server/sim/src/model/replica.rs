@@ -50,8 +50,8 @@ impl Replica {
         // The clock stands still. Every wait is over at once, which allows more than real timing
         // does, and a link that times out is a link that is cut.
         let settings = Settings {
-            silence: Duration::ZERO,
-            settle: Duration::ZERO,
+            peer_timeout: Duration::ZERO,
+            finalize_wait: Duration::ZERO,
             ..Settings::new(self.id, self.incarnation, self.boot())
         };
         self.delivered = self.log.iter().map(|entry| entry.committed).max().unwrap_or_default();

@@ -1,57 +1,59 @@
-//! The leader's side of one follower: brings it up to date, and keeps it there.
+//! The leader's side of one follower: brings it up to date, and keeps it there. This is the job of
+//! ZooKeeper's `LearnerHandler`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::local::Local;
-use crate::log::Window;
-use crate::{DiskOp, Entry, Incarnation, LeaderMessage, MemberId, Message, SnapshotChunk, Zxid};
+use crate::local_member::LocalMember;
+use crate::window::Window;
+use crate::{Entry, Incarnation, LeaderMessage, MemberId, Message, SnapshotChunk, Zxid};
 
 /// How many snapshot chunks may be on their way at once.
 const CHUNKS_IN_FLIGHT: usize = 4;
 
+/// Invariant: `acked` never falls, and never passes what the follower has been sent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Progress {
     id: MemberId,
+    /// The follower's number for this attempt to follow, which every message to it repeats.
     attempt: u64,
-    pub incarnation: Incarnation,
-    /// It counts towards agreement on the epoch.
-    pub promised: bool,
-    /// What it holds on disk of this leader's log.
-    pub acked: Zxid,
-    /// The latest probe that it has answered.
-    pub probed: u64,
+    incarnation: Incarnation,
+    has_promised: bool,
+    acked: Zxid,
+    answered_probe: u64,
     /// What it must hold to be up to date, once it has been told.
     catch_up_to: Option<Zxid>,
-    feed: Feed,
+    stage: SyncStage,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Feed {
-    /// Nothing is sent until the epoch is agreed. Holds the ends of the follower's epochs.
-    Waiting(Vec<Zxid>),
-    Snapshot(Transfer),
-    /// The whole snapshot has been sent.
-    Installing(Zxid),
-    Log(Stream),
+enum SyncStage {
+    /// Nothing is sent until the epoch is agreed.
+    AwaitingAgreement {
+        epoch_ends: Vec<Zxid>,
+    },
+    SendingSnapshot(SnapshotTransfer),
+    /// The whole snapshot of this zxid has been sent, and is yet to be acknowledged.
+    InstallingSnapshot(Zxid),
+    SendingLog(LogTransfer),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Transfer {
-    /// The snapshot and offset to go on from.
+struct SnapshotTransfer {
+    /// The snapshot and offset to go on from; `None` before the first chunk.
     next: Option<(Zxid, u64)>,
-    reading: bool,
-    unstored: usize,
+    is_reading_disk: bool,
+    chunks_in_flight: usize,
     /// The disk had no snapshot to begin with, and is not asked again before this.
     retry_at: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Stream {
+struct LogTransfer {
     sent: Zxid,
     commit_sent: Zxid,
     unacked: Window,
-    reading: bool,
+    is_reading_disk: bool,
     /// It goes on from the follower's own log, and nothing has been sent yet.
     may_become_snapshot: bool,
 }
@@ -61,15 +63,42 @@ impl Progress {
         id: MemberId,
         attempt: u64,
         incarnation: Incarnation,
-        promised: bool,
+        has_promised: bool,
         epoch_ends: Vec<Zxid>,
     ) -> Self {
-        let feed = Feed::Waiting(epoch_ends);
-        let (acked, probed, catch_up_to) = (Zxid::ZERO, 0, None);
-        Self { id, attempt, incarnation, promised, acked, probed, catch_up_to, feed }
+        Self {
+            id,
+            attempt,
+            incarnation,
+            has_promised,
+            acked: Zxid::ZERO,
+            answered_probe: 0,
+            catch_up_to: None,
+            stage: SyncStage::AwaitingAgreement { epoch_ends },
+        }
     }
 
-    /// Whether it has been told when it may submit.
+    pub fn incarnation(&self) -> Incarnation {
+        self.incarnation
+    }
+
+    /// Whether it counts towards agreement on the epoch.
+    pub fn has_promised(&self) -> bool {
+        self.has_promised
+    }
+
+    /// How much of this leader's log it holds on disk.
+    pub fn acked(&self) -> Zxid {
+        self.acked
+    }
+
+    /// The latest round of probes that it has answered.
+    pub fn answered_probe(&self) -> u64 {
+        self.answered_probe
+    }
+
+    /// Whether it may send requests. Until it has been sent [`LeaderMessage::CatchUpTo`], it cannot
+    /// know which of its earlier ones were lost.
     pub fn may_submit(&self) -> bool {
         self.catch_up_to.is_some()
     }
@@ -80,154 +109,182 @@ impl Progress {
 
     /// The zxid after which it still needs the log in order to finish catching up.
     pub fn needs_log_after(&self) -> Option<Zxid> {
-        match &self.feed {
-            Feed::Waiting(_) => None,
-            Feed::Snapshot(transfer) => transfer.next.map(|(zxid, _)| zxid),
-            Feed::Installing(zxid) => Some(*zxid),
-            Feed::Log(stream) => self.catch_up_to.is_none().then_some(stream.sent),
+        match &self.stage {
+            SyncStage::AwaitingAgreement { .. } => None,
+            SyncStage::SendingSnapshot(transfer) => transfer.next.map(|(zxid, _)| zxid),
+            SyncStage::InstallingSnapshot(zxid) => Some(*zxid),
+            SyncStage::SendingLog(transfer) => self.catch_up_to.is_none().then_some(transfer.sent),
         }
     }
 
-    pub fn body(&self, local: &mut Local, body: LeaderMessage) {
-        local.send(self.id, Message::FromLeader { attempt: self.attempt, body });
+    pub fn send(&self, local: &mut LocalMember, message: LeaderMessage) {
+        local.send(self.id, Message::FromLeader { attempt: self.attempt, body: message });
     }
 
-    pub fn ack(&mut self, zxid: Zxid) {
-        if self.feed == Feed::Installing(zxid) {
-            self.feed = Feed::Log(Stream { sent: zxid, ..Stream::default() });
+    pub fn on_ack(&mut self, zxid: Zxid) {
+        if self.stage == SyncStage::InstallingSnapshot(zxid) {
+            self.stage =
+                SyncStage::SendingLog(LogTransfer { sent: zxid, ..LogTransfer::default() });
         }
-        if let Feed::Log(stream) = &mut self.feed {
-            self.acked = self.acked.max(zxid.min(stream.sent));
-            stream.unacked.release_through(self.acked);
-        }
-    }
-
-    pub fn chunk_stored(&mut self) {
-        if let Feed::Snapshot(transfer) = &mut self.feed {
-            transfer.unstored = transfer.unstored.saturating_sub(1);
+        if let SyncStage::SendingLog(transfer) = &mut self.stage {
+            // A faulty follower must not be counted for entries that it was never sent.
+            self.acked = self.acked.max(zxid.min(transfer.sent));
+            transfer.unacked.release_through(self.acked);
         }
     }
 
-    /// Sends whatever the follower lacks and has room for.
-    pub fn poll(&mut self, local: &mut Local, established: bool) {
-        if let Feed::Waiting(epoch_ends) = &self.feed {
-            self.feed = match local.log.common_end(epoch_ends) {
-                Some(sent) => {
-                    self.body(local, LeaderMessage::Resume(sent));
-                    Feed::Log(Stream { sent, may_become_snapshot: true, ..Stream::default() })
-                }
-                None => self.start_snapshot(),
-            };
+    pub fn on_chunk_stored(&mut self) {
+        if let SyncStage::SendingSnapshot(transfer) = &mut self.stage {
+            transfer.chunks_in_flight = transfer.chunks_in_flight.saturating_sub(1);
         }
-        let (peer, max_bytes) = (self.id, local.settings.batch_bytes);
-        match &mut self.feed {
-            Feed::Snapshot(transfer)
-                if !transfer.reading
-                    && transfer.unstored < CHUNKS_IN_FLIGHT
-                    && local.now.uptime >= transfer.retry_at =>
-            {
-                transfer.reading = true;
-                local.ask_disk(DiskOp::ReadSnapshot { peer, at: transfer.next, max_bytes });
+    }
+
+    pub fn on_probe_answered(&mut self, round: u64) {
+        self.answered_probe = round;
+    }
+
+    /// Sends whatever the follower lacks and has room for. The epoch must be agreed.
+    pub fn poll(&mut self, local: &mut LocalMember, leader_is_established: bool) {
+        if let SyncStage::AwaitingAgreement { epoch_ends } = &self.stage {
+            match local.log().common_end(epoch_ends) {
+                Some(common_end) => self.begin_log(local, common_end),
+                None => self.begin_snapshot(),
             }
-            Feed::Log(_) => self.poll_log(local, established),
-            _ => {}
+        }
+        match &mut self.stage {
+            SyncStage::SendingSnapshot(transfer) => {
+                let has_room = transfer.chunks_in_flight < CHUNKS_IN_FLIGHT;
+                if has_room && !transfer.is_reading_disk && local.uptime() >= transfer.retry_at {
+                    transfer.is_reading_disk = true;
+                    local.read_snapshot(self.id, transfer.next);
+                }
+            }
+            SyncStage::SendingLog(_) => self.poll_log(local, leader_is_established),
+            SyncStage::AwaitingAgreement { .. } | SyncStage::InstallingSnapshot(_) => {}
         }
     }
 
-    fn start_snapshot(&self) -> Feed {
+    fn begin_log(&mut self, local: &mut LocalMember, common_end: Zxid) {
+        self.send(local, LeaderMessage::Resume(common_end));
+        self.stage = SyncStage::SendingLog(LogTransfer {
+            sent: common_end,
+            may_become_snapshot: true,
+            ..LogTransfer::default()
+        });
+    }
+
+    fn begin_snapshot(&mut self) {
         tracing::info!("member {} is far behind, so it gets a snapshot", self.id);
-        Feed::Snapshot(Transfer::default())
+        self.stage = SyncStage::SendingSnapshot(SnapshotTransfer::default());
     }
 
     /// How far the follower may be sent the log. Without a vote it gets only what is committed,
     /// so that it can never be ahead of a leader, nor learn of its own removal too early.
-    fn limit(&self, local: &Local) -> Zxid {
-        let votes = local.log.membership().is_some_and(|m| m.has_vote(self.id, self.incarnation));
-        if votes { local.log.last() } else { local.commit }
+    fn send_limit(&self, local: &LocalMember) -> Zxid {
+        let log = local.log();
+        let has_vote =
+            log.membership().is_some_and(|members| members.has_vote(self.id, self.incarnation));
+        if has_vote { log.last() } else { log.committed() }
     }
 
-    fn poll_log(&mut self, local: &mut Local, established: bool) {
-        let limit = self.limit(local);
-        while let Feed::Log(stream) = &mut self.feed
-            && !stream.reading
-            && stream.sent < limit
-            && stream.unacked.bytes() < local.settings.window_bytes
+    fn poll_log(&mut self, local: &mut LocalMember, leader_is_established: bool) {
+        let limit = self.send_limit(local);
+        while let SyncStage::SendingLog(transfer) = &mut self.stage
+            && !transfer.is_reading_disk
+            && transfer.sent < limit
+            && transfer.unacked.bytes() < local.settings().window_bytes
         {
-            if let Some(entry) = local.log.after(stream.sent).and_then(|mut e| e.next().cloned()) {
-                self.propose(local, entry);
+            if let Some(entry) = local.log().entry_after(transfer.sent).cloned() {
+                self.send_proposal(local, entry);
             } else {
-                stream.reading = true;
-                local.ask_disk(DiskOp::ReadLog {
-                    peer: self.id,
-                    after: stream.sent,
-                    max_bytes: local.settings.batch_bytes,
-                    or_snapshot: stream.may_become_snapshot && self.catch_up_to.is_none(),
-                });
+                transfer.is_reading_disk = true;
+                let or_snapshot = transfer.may_become_snapshot && self.catch_up_to.is_none();
+                local.read_log(self.id, transfer.sent, or_snapshot);
             }
         }
-        let Feed::Log(stream) = &mut self.feed else { return };
-        let (commit, sent_all) = (local.commit.min(stream.sent), stream.sent >= limit);
-        if commit > stream.commit_sent {
-            stream.commit_sent = commit;
-            local.flush_reports.told_of_commit(self.id, commit);
-            self.body(local, LeaderMessage::Commit(commit));
+
+        let SyncStage::SendingLog(transfer) = &mut self.stage else { return };
+        let has_been_sent_everything = transfer.sent >= limit;
+        let commit = local.log().committed().min(transfer.sent);
+        if commit > transfer.commit_sent {
+            transfer.commit_sent = commit;
+            local.flush_reports_mut().on_commit_sent(self.id, commit);
+            self.send(local, LeaderMessage::Commit(commit));
         }
-        if established && sent_all && self.catch_up_to.is_none() {
-            self.catch_up_to = Some(local.log.last());
-            self.body(local, LeaderMessage::CatchUpTo(local.log.last()));
+        // The target is the end of the log, not the commit point. An uncommitted entry may hold a
+        // submission of this follower, which would be applied twice if it were sent again.
+        if leader_is_established && has_been_sent_everything && self.catch_up_to.is_none() {
+            let last = local.log().last();
+            self.catch_up_to = Some(last);
+            self.send(local, LeaderMessage::CatchUpTo(last));
         }
     }
 
-    fn propose(&mut self, local: &mut Local, entry: Arc<Entry>) {
-        let Feed::Log(stream) = &mut self.feed else { return };
-        let previous = std::mem::replace(&mut stream.sent, entry.zxid);
-        stream.may_become_snapshot = false;
-        stream.unacked.add(&entry);
-        self.body(local, LeaderMessage::Propose { previous, entry });
+    fn send_proposal(&mut self, local: &mut LocalMember, entry: Arc<Entry>) {
+        let SyncStage::SendingLog(transfer) = &mut self.stage else { return };
+        let previous = transfer.sent;
+        transfer.sent = entry.zxid;
+        transfer.may_become_snapshot = false;
+        transfer.unacked.add(&entry);
+        self.send(local, LeaderMessage::Propose { previous, entry });
     }
 
-    pub fn entries_read(&mut self, local: &mut Local, after: Zxid, read: Option<Vec<Arc<Entry>>>) {
-        match &mut self.feed {
-            Feed::Log(stream) if stream.reading && stream.sent == after => stream.reading = false,
-            _ => return,
-        }
-        let limit = self.limit(local);
-        match read {
-            Some(entries) => {
-                for entry in entries.into_iter().take_while(|entry| entry.zxid <= limit) {
-                    self.propose(local, entry);
-                }
-            }
-            // It may have submissions under way, and must start over to learn their fate.
-            None if self.may_submit() => local.disconnect(self.id, "it has fallen behind the log"),
-            None => self.feed = self.start_snapshot(),
-        }
-    }
-
-    pub fn chunk_read(
+    /// See [`DiskReply::Entries`](crate::DiskReply::Entries).
+    pub fn on_entries_read(
         &mut self,
-        local: &mut Local,
+        local: &mut LocalMember,
+        after: Zxid,
+        entries: Option<Vec<Arc<Entry>>>,
+    ) {
+        let SyncStage::SendingLog(transfer) = &mut self.stage else { return };
+        // A read that was asked for during an earlier attempt may start elsewhere in the log.
+        let is_awaited = transfer.is_reading_disk && transfer.sent == after;
+        if !is_awaited {
+            return;
+        }
+        transfer.is_reading_disk = false;
+        if let Some(entries) = entries {
+            let limit = self.send_limit(local);
+            for entry in entries.into_iter().take_while(|entry| entry.zxid <= limit) {
+                self.send_proposal(local, entry);
+            }
+        } else if self.may_submit() {
+            // It may have submissions under way, and must start over to learn their fate.
+            local.disconnect(self.id, "it has fallen behind the log");
+        } else {
+            self.begin_snapshot();
+        }
+    }
+
+    /// See [`DiskReply::Chunk`](crate::DiskReply::Chunk).
+    pub fn on_chunk_read(
+        &mut self,
+        local: &mut LocalMember,
         at: Option<(Zxid, u64)>,
         chunk: Option<SnapshotChunk>,
     ) {
-        let transfer = match &mut self.feed {
-            Feed::Snapshot(transfer) if transfer.reading && transfer.next == at => transfer,
-            _ => return,
-        };
-        if chunk.is_none() && at.is_none() {
-            transfer.reading = false;
-            transfer.retry_at = local.now.uptime + local.settings.tick;
+        let SyncStage::SendingSnapshot(transfer) = &mut self.stage else { return };
+        // A read that was asked for during an earlier attempt may be of another part or snapshot.
+        let is_awaited = transfer.is_reading_disk && transfer.next == at;
+        if !is_awaited {
             return;
         }
         let Some(chunk) = chunk else {
-            return local.disconnect(self.id, "the snapshot that it was being sent is gone");
+            if at.is_some() {
+                local.disconnect(self.id, "the snapshot that it was being sent is gone");
+            } else {
+                // The disk has yet to write a snapshot.
+                transfer.is_reading_disk = false;
+                transfer.retry_at = local.uptime() + local.settings().tick;
+            }
+            return;
         };
-        transfer.reading = false;
-        transfer.unstored += 1;
+        transfer.is_reading_disk = false;
+        transfer.chunks_in_flight += 1;
         transfer.next = Some((chunk.zxid, chunk.offset + chunk.bytes.len() as u64));
         if chunk.is_last {
-            self.feed = Feed::Installing(chunk.zxid);
+            self.stage = SyncStage::InstallingSnapshot(chunk.zxid);
         }
-        self.body(local, LeaderMessage::Snapshot(chunk));
+        self.send(local, LeaderMessage::Snapshot(chunk));
     }
 }

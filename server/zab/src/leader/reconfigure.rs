@@ -8,16 +8,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Leader;
-use crate::local::Local;
+use super::progress::Progress;
+use crate::local_member::LocalMember;
 use crate::{Body, Change, Incarnation, Member, MemberId, Membership, Phase, Refusal, Role, Zxid};
 
 impl Leader {
     /// Proposes a change, and returns the version that it will have.
-    pub fn reconfigure(&mut self, local: &mut Local, change: Change) -> Result<Zxid, Refusal> {
+    pub fn reconfigure(
+        &mut self,
+        local: &mut LocalMember,
+        change: Change,
+    ) -> Result<Zxid, Refusal> {
         let current = &self.membership;
+        // With two changes under way, the first and last voters could form quorums that share
+        // nobody.
         if !self.is_membership_settled(local) || self.hand_over.is_some() {
             return Err(Refusal::InProgress);
         }
+        // The caller worked out its change from members that someone else has changed since.
         if change.expected_version.is_some_and(|expected| expected != current.version) {
             return Err(Refusal::StaleVersion(current.version));
         }
@@ -27,7 +35,10 @@ impl Leader {
             let incarnation = match (role, current.members.get(&id)) {
                 (Role::Observer, _) => None,
                 (Role::Voter, Some(old)) if old.role == Role::Voter => old.incarnation,
-                (Role::Voter, _) => Some(self.caught_up(id).ok_or(Refusal::NotCaughtUp(id))?),
+                // A new voter that is absent or behind would enlarge the quorum without helping it.
+                (Role::Voter, _) => {
+                    Some(self.synced_incarnation(id).ok_or(Refusal::NotCaughtUp(id))?)
+                }
             };
             members.insert(id, Member { role, address, incarnation });
         }
@@ -38,53 +49,69 @@ impl Leader {
     }
 
     /// Whether no change is under way, so that another may begin.
-    pub(super) fn is_membership_settled(&self, local: &Local) -> bool {
-        self.membership.phase == Phase::Settled && local.log.membership_is_committed(local.commit)
+    pub(super) fn is_membership_settled(&self, local: &LocalMember) -> bool {
+        self.membership.phase == Phase::Settled && local.log().is_membership_committed()
     }
 
-    pub(super) fn caught_up(&self, id: MemberId) -> Option<Incarnation> {
-        self.followers.get(&id).filter(|p| p.is_synced()).map(|progress| progress.incarnation)
+    /// The data directory of a follower, if that follower has caught up.
+    pub(super) fn synced_incarnation(&self, id: MemberId) -> Option<Incarnation> {
+        self.followers.get(&id).filter(|progress| progress.is_synced()).map(Progress::incarnation)
     }
 
     fn propose_members(
         &mut self,
-        local: &mut Local,
+        local: &mut LocalMember,
         members: BTreeMap<MemberId, Member>,
     ) -> Result<Zxid, Refusal> {
         let version = self.next_zxid(local, 1).ok_or(Refusal::InProgress)?;
         let next = self.membership.changed_to(members, version);
-        let me = (local.settings.id, local.settings.incarnation);
-        if !next.is_quorum(|id, held| (id, held) == me || self.caught_up(id) == Some(held)) {
+        // A membership governs from the moment that it is logged. If its voters had no live quorum,
+        // nothing could commit any more, not even a change back.
+        let has_live_quorum = next.is_quorum(|id, incarnation| {
+            local.is_me(id, incarnation) || self.synced_incarnation(id) == Some(incarnation)
+        });
+        if !has_live_quorum {
             return Err(Refusal::NoQuorum);
         }
         self.propose(local, version, Body::Membership(Arc::new(next)));
         Ok(version)
     }
 
-    /// Finishes a committed change, or else seats a voter that has caught up on a new disk.
-    pub(super) fn tend_membership(&mut self, local: &mut Local) {
-        let current = &self.membership;
-        if !local.log.membership_is_committed(local.commit) {
+    /// Makes the membership changes that nobody has to ask for, one at a time.
+    pub(super) fn advance_membership(&mut self, local: &mut LocalMember) {
+        if !local.log().is_membership_committed() {
             return;
         }
-        if current.phase != Phase::Settled {
-            if current.keeps_vote(local.settings.id, local.settings.incarnation)
-                && let Some(zxid) = self.next_zxid(local, 1)
-            {
-                let settled = Membership { phase: Phase::Settled, ..Membership::clone(current) };
-                self.propose(local, zxid, Body::Membership(Arc::new(settled)));
-            }
-            return;
+        if self.membership.phase == Phase::Settled {
+            self.seat_voter_on_new_disk(local);
+        } else {
+            self.settle_membership(local);
         }
-        let newcomer = current.seats().find_map(|(id, holder)| {
-            self.caught_up(id).filter(|&present| Some(present) != holder).map(|new| (id, new))
+    }
+
+    /// Proposes the second entry of a change of voters, or of a founding.
+    fn settle_membership(&mut self, local: &mut LocalMember) {
+        // A leader that is losing its vote leaves this to its successor. The change is then
+        // answered only when another member leads, and the removed one can be stopped at no cost.
+        let stays_a_voter = self.membership.keeps_vote(local.id(), local.incarnation());
+        if stays_a_voter && let Some(zxid) = self.next_zxid(local, 1) {
+            let settled =
+                Membership { phase: Phase::Settled, ..Membership::clone(&self.membership) };
+            self.propose(local, zxid, Body::Membership(Arc::new(settled)));
+        }
+    }
+
+    /// Gives a seat to a voter that has caught up on another disk than the seat names.
+    fn seat_voter_on_new_disk(&mut self, local: &mut LocalMember) {
+        let unseated = self.membership.seats().find_map(|(id, holder)| {
+            let present = self.synced_incarnation(id)?;
+            (Some(present) != holder).then_some((id, present))
         });
-        if let Some((id, incarnation)) = newcomer {
-            let mut members = current.members.clone();
-            members.entry(id).and_modify(|member| member.incarnation = Some(incarnation));
-            if self.propose_members(local, members).is_ok() {
-                tracing::info!("member {id} has caught up on a new disk, and gets its vote");
-            }
+        let Some((id, incarnation)) = unseated else { return };
+        let mut members = self.membership.members.clone();
+        members.entry(id).and_modify(|member| member.incarnation = Some(incarnation));
+        if self.propose_members(local, members).is_ok() {
+            tracing::info!("member {id} has caught up on a new disk, and gets its vote");
         }
     }
 }

@@ -3,34 +3,34 @@
 use std::sync::Arc;
 
 use super::Leader;
-use crate::local::Local;
+use crate::local_member::LocalMember;
 use crate::{Body, HeldBackBy, MemberId, Membership, Version};
 
 /// A new ensemble has no older release to go back to, so it begins at the latest version that all
 /// its members within reach support.
-pub(super) fn version_to_found(local: &Local, founders: &Membership) -> Version {
-    let in_reach = founders.members.keys().filter_map(|&id| local.peers.newest_version(id));
-    in_reach.fold(local.settings.newest_version, Version::min).max(local.log.ensemble_version())
+pub(super) fn version_to_found(local: &LocalMember, founders: &Membership) -> Version {
+    let in_reach = founders.members.keys().filter_map(|&id| local.peers().newest_version(id));
+    in_reach.fold(local.settings().newest_version, Version::min).max(local.log().ensemble_version())
 }
 
 impl Leader {
     /// The latest version that a member supports; `None` until it has caught up. A release that
     /// links and then fails to catch up is one that its user may well want to revert.
-    fn supported_by(&self, local: &Local, id: MemberId) -> Option<Version> {
-        if id == local.settings.id {
-            return Some(local.settings.newest_version);
+    fn supported_by(&self, local: &LocalMember, id: MemberId) -> Option<Version> {
+        if id == local.id() {
+            return Some(local.settings().newest_version);
         }
-        self.caught_up(id).and(local.peers.newest_version(id))
+        self.synced_incarnation(id).and(local.peers().newest_version(id))
     }
 
     /// Proposes the same members under the latest version that all of them support.
-    pub(super) fn raise_version(&mut self, local: &mut Local) {
+    pub(super) fn raise_version(&mut self, local: &mut LocalMember) {
         let in_force = self.membership.ensemble_version;
-        if in_force >= local.settings.newest_version || !self.is_membership_settled(local) {
+        if in_force >= local.settings().newest_version || !self.is_membership_settled(local) {
             return;
         }
         // The leader may be on its way out of the members, and must still read what it proposes.
-        let mut common = local.settings.newest_version;
+        let mut common = local.settings().newest_version;
         for &id in self.membership.members.keys() {
             common = common.min(self.supported_by(local, id).unwrap_or(in_force));
         }
@@ -48,9 +48,9 @@ impl Leader {
     }
 
     /// Empty while neither this release nor any linked peer knows a later version.
-    pub fn version_held_back_by(&self, local: &Local) -> Vec<HeldBackBy> {
+    pub fn version_held_back_by(&self, local: &LocalMember) -> Vec<HeldBackBy> {
         let in_force = self.membership.ensemble_version;
-        let of_peers = local.peers.linked().filter_map(|id| local.peers.newest_version(id));
+        let of_peers = local.peers().linked().filter_map(|id| local.peers().newest_version(id));
         if of_peers.fold(Version::NEWEST, Version::max) <= in_force {
             return Vec::new();
         }
