@@ -10,33 +10,35 @@ use consort_zab::{
     Phase, Role, ServerState,
 };
 
-use super::replica::Replica;
-use crate::ledger::Ledger;
-use crate::{Verdict, ensure};
+use super::member::ModelMember;
+use crate::history_checker::HistoryChecker;
+use crate::{CheckResult, ensure};
 
 pub(super) const IDS: [MemberId; 3] = [1, 2, 3];
 pub(super) const PAIRS: [(MemberId, MemberId); 3] = [(1, 2), (1, 3), (2, 3)];
-const PATIENT_EPOCHS: u32 = 4;
+const EPOCHS_BEFORE_FORCED_REPAIR: u32 = 4;
 
 /// Something that happens sooner or later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// A member is asked the next thing in the script.
+    /// The next request of the script is made.
     Request,
     /// `to` takes in all that has come from `from`.
-    Hear {
-        from: MemberId,
-        to: MemberId,
-    },
+    Receive { from: MemberId, to: MemberId },
+    /// The member's disk does all that it has been given.
     Flush(MemberId),
+    /// Two running members connect.
     Link(MemberId, MemberId),
+    /// A member that is down starts.
     Start(MemberId),
 }
 
+/// Something that need never happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// This many of the queued disk operations survive.
     PowerCut(MemberId, usize),
+    /// The link breaks, and both ends notice.
     Cut(MemberId, MemberId),
     /// The others give up on this member, and it does not notice.
     Isolate(MemberId),
@@ -44,13 +46,14 @@ pub enum Fault {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct World {
-    replicas: [Shared<Replica>; 3],
+    members: [Shared<ModelMember>; 3],
     /// What is on its way, by sender and receiver.
     inboxes: [[Shared<Vec<Input>>; 3]; 3],
     linked: [[bool; 3]; 3],
     founders: &'static [MemberId],
+    /// The requests that are yet to be made, and the member that each goes to.
     pub script: Shared<Vec<(MemberId, Input)>>,
-    pub ledger: Shared<Ledger>,
+    pub history: Shared<HistoryChecker>,
 }
 
 fn index(id: MemberId) -> usize {
@@ -61,21 +64,21 @@ impl World {
     /// Blank members that are yet to start. Those that are not founders are observers.
     pub fn new(founders: &'static [MemberId]) -> Self {
         Self {
-            replicas: IDS.map(|id| Shared::new(Replica::blank(id, id.into()))),
+            members: IDS.map(|id| Shared::new(ModelMember::blank(id, id.into()))),
             inboxes: IDS.map(|_| IDS.map(|_| Shared::new(Vec::new()))),
             linked: Default::default(),
             founders,
             script: Shared::new(Vec::new()),
-            ledger: Shared::new(Ledger::default()),
+            history: Shared::new(HistoryChecker::default()),
         }
     }
 
-    fn replica(&self, id: MemberId) -> &Replica {
-        &self.replicas[index(id)]
+    fn member(&self, id: MemberId) -> &ModelMember {
+        &self.members[index(id)]
     }
 
     fn is_up(&self, id: MemberId) -> bool {
-        self.replica(id).zab.is_some()
+        self.member(id).zab.is_some()
     }
 
     fn is_linked(&self, a: MemberId, b: MemberId) -> bool {
@@ -83,11 +86,11 @@ impl World {
     }
 
     pub fn leader(&self) -> Option<MemberId> {
-        self.replicas.iter().find_map(|replica| replica.zab.as_ref()?.member_status().leader)
+        self.members.iter().find_map(|member| member.zab.as_ref()?.member_status().leader)
     }
 
     pub fn highest_epoch(&self) -> u32 {
-        let running = self.replicas.iter().filter_map(|replica| replica.zab.as_ref());
+        let running = self.members.iter().filter_map(|member| member.zab.as_ref());
         running.map(|zab| zab.notification().accepted_epoch).max().unwrap_or(0)
     }
 
@@ -98,9 +101,9 @@ impl World {
         for to in IDS {
             let senders =
                 IDS.into_iter().filter(|&m| !self.inboxes[index(m)][index(to)].is_empty());
-            steps.extend(senders.map(|from| Step::Hear { from, to }));
+            steps.extend(senders.map(|from| Step::Receive { from, to }));
         }
-        let busy = IDS.into_iter().filter(|&id| !self.replica(id).queued.is_empty());
+        let busy = IDS.into_iter().filter(|&id| !self.member(id).queued.is_empty());
         steps.extend(busy.map(Step::Flush));
         let first_repair = steps.len();
         for (a, b) in PAIRS {
@@ -109,8 +112,9 @@ impl World {
             }
         }
         steps.extend(IDS.into_iter().filter(|&id| !self.is_up(id)).map(Step::Start));
-        // Elections may rightly go on until a repair, which they must not put off for ever.
-        if self.highest_epoch() > PATIENT_EPOCHS {
+        // A broken link may rightly keep elections going. If repairs always came last, they would
+        // never happen, and the run would be taken for a livelock.
+        if self.highest_epoch() > EPOCHS_BEFORE_FORCED_REPAIR {
             steps.rotate_left(first_repair);
         }
         steps
@@ -119,7 +123,7 @@ impl World {
     pub fn faults(&self) -> Vec<Fault> {
         let mut faults = Vec::new();
         for id in IDS.into_iter().filter(|&id| self.is_up(id)) {
-            faults.extend((0..=self.replica(id).queued.len()).map(|n| Fault::PowerCut(id, n)));
+            faults.extend((0..=self.member(id).queued.len()).map(|n| Fault::PowerCut(id, n)));
             if IDS.iter().any(|&peer| self.is_linked(id, peer)) {
                 faults.push(Fault::Isolate(id));
             }
@@ -129,40 +133,40 @@ impl World {
         faults
     }
 
-    pub fn take(&mut self, step: Step) -> Verdict {
+    pub fn take(&mut self, step: Step) -> CheckResult {
         match step {
             Step::Request => {
                 let (id, input) = self.script.edit(|script| script.remove(0));
                 self.drive(id, [input])
             }
-            Step::Hear { from, to } => {
+            Step::Receive { from, to } => {
                 let inputs = self.inboxes[index(from)][index(to)].edit(std::mem::take);
                 self.drive(to, inputs)
             }
             Step::Flush(id) => {
-                let replies = self.replicas[index(id)].edit(Replica::flush);
+                let replies = self.members[index(id)].edit(ModelMember::flush);
                 self.drive(id, replies.into_iter().map(Input::Disk))
             }
             Step::Link(a, b) => {
                 self.set_link(a, b, true);
-                self.drive(a, [self.replica(b).link_up()])?;
-                self.drive(b, [self.replica(a).link_up()])
+                self.drive(a, [self.member(b).link_up()])?;
+                self.drive(b, [self.member(a).link_up()])
             }
             Step::Start(id) => {
                 let founders = self.founders_as_seen_by(id);
-                self.replicas[index(id)].edit(|replica| {
-                    replica.start().allow_founding(founders, FoundingQuorum::Majority)
+                self.members[index(id)].edit(|member| {
+                    member.start().allow_founding(founders, FoundingQuorum::Majority)
                 });
                 self.drive(id, [])
             }
         }
     }
 
-    pub fn suffer(&mut self, fault: Fault) {
+    pub fn inflict(&mut self, fault: Fault) {
         match fault {
-            Fault::PowerCut(id, survivors) => {
-                self.replicas[index(id)].edit(|replica| replica.cut_power(survivors));
-                self.suffer(Fault::Isolate(id));
+            Fault::PowerCut(id, completed_ops) => {
+                self.members[index(id)].edit(|member| member.cut_power(completed_ops));
+                self.inflict(Fault::Isolate(id));
                 for peer in IDS {
                     self.inboxes[index(peer)][index(id)].edit(Vec::clear);
                 }
@@ -177,18 +181,18 @@ impl World {
 
     /// Replaces a member's disk with a blank one.
     pub fn wipe(&mut self, id: MemberId) {
-        self.suffer(Fault::PowerCut(id, 0));
-        self.replicas[index(id)].edit(|old| *old = Replica::blank(id, old.incarnation + 10));
+        self.inflict(Fault::PowerCut(id, 0));
+        self.members[index(id)].edit(|old| *old = ModelMember::blank(id, old.incarnation + 10));
     }
 
     /// As from a plain `zoo.cfg`, where each member draws an identity of its own.
     fn founders_as_seen_by(&self, me: MemberId) -> Membership {
-        let member = |id| {
+        let founder = |id| {
             let role = if self.founders.contains(&id) { Role::Voter } else { Role::Observer };
             (id, Member { role, address: String::new(), incarnation: None })
         };
-        let identity = Identity { ensemble: self.replica(me).incarnation, predecessor: None };
-        Membership::unfounded(identity, BTreeMap::from(IDS.map(member)))
+        let identity = Identity { ensemble: self.member(me).incarnation, predecessor: None };
+        Membership::unfounded(identity, BTreeMap::from(IDS.map(founder)))
     }
 
     fn set_link(&mut self, a: MemberId, b: MemberId, linked: bool) {
@@ -198,6 +202,7 @@ impl World {
         }
     }
 
+    /// Breaks the link, and tells only `to`.
     fn hang_up(&mut self, from: MemberId, to: MemberId) {
         if self.is_linked(from, to) {
             self.set_link(from, to, false);
@@ -205,16 +210,17 @@ impl World {
         }
     }
 
-    fn drive(&mut self, id: MemberId, inputs: impl IntoIterator<Item = Input>) -> Verdict {
-        let mut delivered = self.replica(id).delivered;
-        let effects = self.replicas[index(id)].edit(|replica| {
-            let Some(zab) = &mut replica.zab else { return Vec::new() };
+    /// Gives a member these inputs, polls it, and checks and carries out its effects.
+    fn drive(&mut self, id: MemberId, inputs: impl IntoIterator<Item = Input>) -> CheckResult {
+        let mut delivered = self.member(id).delivered;
+        let effects = self.members[index(id)].edit(|member| {
+            let Some(zab) = &mut member.zab else { return Vec::new() };
             inputs.into_iter().for_each(|input| zab.handle(Now::default(), input));
             let effects = Vec::from_iter(zab.poll(Now::default()));
             for effect in &effects {
                 match effect {
-                    Effect::Disk(op) => replica.queued.push(op.clone()),
-                    Effect::Event(Event::Deliver(entry)) => replica.delivered = entry.zxid,
+                    Effect::Disk(op) => member.queued.push(op.clone()),
+                    Effect::Event(Event::Deliver(entry)) => member.delivered = entry.zxid,
                     _ => {}
                 }
             }
@@ -228,14 +234,14 @@ impl World {
                 }
                 Effect::Disconnect(peer) => self.hang_up(id, peer),
                 Effect::Disk(DiskOp::Append(entry)) => {
-                    self.ledger.edit(|ledger| ledger.logged(id, &entry))?;
+                    self.history.edit(|history| history.logged(id, &entry))?;
                 }
                 Effect::Event(Event::Deliver(entry)) => {
                     let holds = |holder, incarnation| {
-                        let replica = &self.replicas[index(holder)];
-                        replica.incarnation == incarnation && replica.log.contains(&entry)
+                        let member = &self.members[index(holder)];
+                        member.incarnation == incarnation && member.log.contains(&entry)
                     };
-                    self.ledger.edit(|ledger| ledger.delivered(id, delivered, &entry, holds))?;
+                    self.history.edit(|history| history.delivered(id, delivered, &entry, holds))?;
                     delivered = entry.zxid;
                 }
                 _ => {}
@@ -245,22 +251,21 @@ impl World {
     }
 
     /// What must hold once every fault is repaired and nothing is left to do (I6).
-    pub fn check_at_rest(&self) -> Verdict {
+    pub fn check_at_rest(&self) -> CheckResult {
         let mut leaders = 0;
-        for replica in &self.replicas {
-            let (id, state) =
-                (replica.id, replica.zab.as_ref().map(|zab| zab.member_status().state));
+        for member in &self.members {
+            let (id, state) = (member.id, member.zab.as_ref().map(|zab| zab.member_status().state));
             ensure!(state != Some(ServerState::Looking), "I6: {id} is left without a leader");
-            ensure!(replica.delivered == self.ledger.last(), "I6: {id} is left behind");
+            ensure!(member.delivered == self.history.last(), "I6: {id} is left behind");
             leaders += usize::from(state == Some(ServerState::Leading));
         }
         ensure!(leaders == 1, "I1: {leaders} members are left leading");
-        let settled = self.ledger.membership().is_some_and(|membership| {
+        let settled = self.history.membership().is_some_and(|membership| {
             let mut seats = membership.seats();
             membership.phase == Phase::Settled
-                && seats.all(|(id, holder)| holder == Some(self.replica(id).incarnation))
+                && seats.all(|(id, holder)| holder == Some(self.member(id).incarnation))
         });
-        ensure!(settled, "I6: the membership is left as {:?}", self.ledger.membership());
+        ensure!(settled, "I6: the membership is left as {:?}", self.history.membership());
         Ok(())
     }
 }

@@ -8,15 +8,16 @@ use consort_store::{Access, ErrorKind, MemDisk};
 use consort_zab::{Incarnation, Input, MemberId, Now, Version};
 
 use super::World;
-use super::agenda::Job;
 use super::plan::first_disk;
 use super::process::Process;
+use super::scheduler::Job;
 
-/// Any year will do that a clock cannot jump back from to before 1970.
+/// Late enough that no jump of the clock takes it to before 1970.
 const WALL_CLOCK_START_MS: i64 = 1 << 40;
+/// A count of disk operations that no run reaches.
 const NEVER: u64 = u64::MAX / 2;
 
-/// Each lasts until the member is [repaired](super::Simulator::repair).
+/// What can go wrong with a member. Each lasts until it is [repaired](super::Simulator::repair).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// Its sockets close, and what it wrote stays in the cache.
@@ -31,21 +32,26 @@ pub enum Fault {
     CrashAfter(u64),
     /// An fsync fails, after this many more.
     FailSync(u64),
+    /// Its disk has no space for any file to grow.
     FillDisk,
+    /// No disk operation finishes.
     HangDisk,
     /// Every sync takes this much longer.
     SlowDisk {
+        /// The extra time, in milliseconds.
         ms: u64,
     },
     /// Nothing that commits is applied, while heartbeats flow.
     StallApply,
+    /// Its wall clock jumps, and stays off even after a repair.
     JumpClock {
+        /// How far, in milliseconds. Negative is backwards.
         ms: i64,
     },
     /// It is killed, and its disk is replaced by an empty one.
     Wipe,
     /// It is killed, and one byte on its disk changes. If it then refuses to start, it is wiped.
-    Rot,
+    CorruptByte,
     /// It is killed, and its disk is put back as it was when [copied](super::Simulator::copy_disk).
     RollBack,
 }
@@ -60,11 +66,13 @@ pub(super) struct Host {
     pub incarnation: Incarnation,
     /// The latest version that its next process supports.
     pub release: Version,
-    pub is_rotten: bool,
-    /// When it was last unable to drop a client.
+    /// A byte of its present disk has been corrupted.
+    pub is_corrupt: bool,
+    /// When it was last down, paused or not applying, and so unable to drop a client.
     pub frozen_at: Duration,
     faults: Vec<Fault>,
-    /// Its disk was repaired while it had yet to look at the outcome of a flush.
+    /// Its disk was repaired while it had yet to look at the result of a flush. It may therefore
+    /// still stop over an error.
     may_hold_failed_flush: bool,
     stopping_since: Option<Duration>,
     started: Duration,
@@ -73,17 +81,17 @@ pub(super) struct Host {
 
 impl Host {
     pub fn new(id: MemberId, world: &mut World) -> Self {
-        let first_tick = world.agenda.within(50);
-        world.agenda.at(first_tick, Job::Tick(id));
+        let first_tick = world.scheduler.within(50);
+        world.scheduler.at(first_tick, Job::Tick(id));
         Self {
             id,
             process: None,
             starts: 0,
-            disk: MemDisk::new(world.agenda.rng.u64(..)),
+            disk: MemDisk::new(world.scheduler.rng.u64(..)),
             copy: None,
             incarnation: first_disk(id),
             release: world.plan.first_release,
-            is_rotten: false,
+            is_corrupt: false,
             frozen_at: Duration::ZERO,
             faults: Vec::new(),
             may_hold_failed_flush: false,
@@ -124,7 +132,8 @@ impl Host {
             return;
         }
         tracing::debug!("member {} starts", self.id);
-        (self.started, self.starts) = (world.agenda.now, self.starts + 1);
+        self.started = world.scheduler.now;
+        self.starts += 1;
         let place = Place {
             fs: self.disk.mount(),
             data_dir: "/data".as_ref(),
@@ -135,7 +144,7 @@ impl Host {
             Ok(opened) => {
                 let now = self.clock(self.started);
                 self.process = Some(Process::new(self.id, self.release, opened, now, world));
-                world.agenda.wake(Job::Consensus(self.id));
+                world.scheduler.wake(Job::Consensus(self.id));
             }
             Err(fatal) => self.fail(&fatal, world),
         }
@@ -147,7 +156,9 @@ impl Host {
             Job::Apply(_) => self.has(Fault::StallApply),
             _ => false,
         };
-        let Some(process) = self.running(world.agenda.now).filter(|_| !is_held_up) else { return };
+        let Some(process) = self.running(world.scheduler.now).filter(|_| !is_held_up) else {
+            return;
+        };
         let outcome = match job {
             Job::Disk(_) => process.run_disk(world),
             Job::Snapshot(_) => process.run_snapshot(world),
@@ -160,21 +171,21 @@ impl Host {
     }
 
     pub fn tick(&mut self, world: &mut World) {
-        let (id, now) = (self.id, world.agenda.now);
+        let (id, now) = (self.id, world.scheduler.now);
         if !self.is_running() || self.has(Fault::StallApply) {
             self.frozen_at = now;
         }
         let stopping_for = self.stopping_since.map(|since| now - since);
         let Some(process) = self.running(now) else { return };
         if process.is_service_tick_due() {
-            world.agenda.at(now, Job::Apply(id));
+            world.scheduler.at(now, Job::Apply(id));
         }
         process.run_consensus(world);
         if stopping_for.is_some_and(|time| time > Duration::from_millis(200)) {
             process.service.drain();
-            if process.service.connection_count() == 0
-                || stopping_for > Some(Duration::from_secs(1))
-            {
+            let is_drained = process.service.connection_count() == 0;
+            let is_out_of_time = stopping_for > Some(Duration::from_secs(1));
+            if is_drained || is_out_of_time {
                 self.exit(Fault::Kill, world);
             }
         }
@@ -190,32 +201,35 @@ impl Host {
     fn fail(&mut self, fatal: &Fatal, world: &mut World) {
         tracing::debug!("member {} stops: {fatal}", self.id);
         let is_failing = self.is_disk_failing() || self.may_hold_failed_flush;
-        world.audit.tally.disk_failures += 1;
+        world.checker.stats.disk_failures += 1;
         match fatal {
             Fatal::Store(error) if error.kind() == ErrorKind::Disk && is_failing => {
-                let how = if world.agenda.rng.bool() { Fault::Kill } else { Fault::CutPower };
+                let how = if world.scheduler.rng.bool() { Fault::Kill } else { Fault::CutPower };
                 self.exit(how, world);
             }
-            Fatal::Store(_) if self.is_rotten => self.inflict(Fault::Wipe, world),
+            Fatal::Store(_) if self.is_corrupt => self.inflict(Fault::Wipe, world),
             _ => panic!("I6: member {} stopped for no good reason: {fatal}", self.id),
         }
     }
 
+    /// Ends the process, by [`Fault::Kill`] or [`Fault::CutPower`].
     fn exit(&mut self, how: Fault, world: &mut World) {
         let is_silent = how == Fault::CutPower;
-        // Before the process is dropped, so that it cannot tidy up.
+        // The disk goes first, or the process would tidy up its files as it is dropped.
         if is_silent {
             self.disk.cut_power()
         } else {
             self.disk.kill()
         }
-        (self.process, self.stopping_since, self.may_hold_failed_flush) = (None, None, false);
-        self.frozen_at = world.agenda.now;
+        self.process = None;
+        self.stopping_since = None;
+        self.may_hold_failed_flush = false;
+        self.frozen_at = world.scheduler.now;
         self.faults.retain(|fault| !matches!(fault, Fault::Pause | Fault::StallApply));
         if is_silent {
-            world.network.vanish(self.id, &mut world.agenda);
+            world.network.drop_all_silently(self.id, &mut world.scheduler);
         } else {
-            world.network.close_all(self.id, &mut world.agenda);
+            world.network.close_all(self.id, &mut world.scheduler);
         }
     }
 
@@ -228,11 +242,11 @@ impl Host {
                 if let Some(process) = &mut self.process {
                     process.service.retire();
                     process.inputs.push(Input::Retire);
-                    self.stopping_since.get_or_insert(world.agenda.now);
-                    world.agenda.wake(Job::Consensus(self.id));
+                    self.stopping_since.get_or_insert(world.scheduler.now);
+                    world.scheduler.wake(Job::Consensus(self.id));
                 }
             }
-            Fault::Pause | Fault::StallApply => self.frozen_at = world.agenda.now,
+            Fault::Pause | Fault::StallApply => self.frozen_at = world.scheduler.now,
             Fault::HangDisk | Fault::SlowDisk { .. } => {}
             Fault::CrashAfter(operations) => self.disk.crash_after(operations),
             Fault::FailSync(syncs) => self.disk.fail_sync_after(syncs),
@@ -240,27 +254,28 @@ impl Host {
             Fault::JumpClock { ms } => self.clock_error_ms += ms,
             Fault::Wipe => {
                 self.exit(Fault::Kill, world);
-                self.disk = MemDisk::new(world.agenda.rng.u64(..));
-                (self.incarnation, self.is_rotten) = (self.incarnation + 1, false);
+                self.disk = MemDisk::new(world.scheduler.rng.u64(..));
+                self.incarnation += 1;
+                self.is_corrupt = false;
             }
             Fault::RollBack => {
                 self.exit(Fault::Kill, world);
                 self.disk = self.copy.take().expect("the disk has been copied");
-                world.audit.forget(self.incarnation);
+                world.checker.forget(self.incarnation);
             }
             // After a power cut, damage to the last flush cannot be told from a torn write.
-            Fault::Rot if self.process.is_none() => {}
-            Fault::Rot => {
+            Fault::CorruptByte if self.process.is_none() => {}
+            Fault::CorruptByte => {
                 self.exit(Fault::Kill, world);
                 let flipped = self.disk.flip_random_byte();
                 tracing::debug!("{flipped:?} has changed");
-                self.is_rotten = true;
+                self.is_corrupt = true;
             }
         }
     }
 
     pub fn copy_disk(&mut self, world: &mut World) {
-        let (from, to) = (self.disk.mount(), MemDisk::new(world.agenda.rng.u64(..)));
+        let (from, to) = (self.disk.mount(), MemDisk::new(world.scheduler.rng.u64(..)));
         for (path, size) in self.disk.files() {
             let mut bytes = vec![0; size as usize];
             from.open(&path, Access::Read).unwrap().read_at(&mut bytes, 0).unwrap();
@@ -274,18 +289,18 @@ impl Host {
             self.exit(Fault::Kill, world);
         }
         self.may_hold_failed_flush |= self.is_disk_failing()
-            && self.process.as_ref().is_some_and(Process::has_unread_outcome);
+            && self.process.as_ref().is_some_and(Process::has_unfinished_flush);
         if !std::mem::take(&mut self.faults).is_empty() {
             tracing::debug!("member {} is repaired", self.id);
             self.disk.crash_after(NEVER);
             self.disk.fail_sync_after(NEVER);
             self.disk.set_capacity(None);
             for job in [Job::Consensus, Job::Disk, Job::Snapshot, Job::Apply] {
-                world.agenda.wake(job(self.id));
+                world.scheduler.wake(job(self.id));
             }
         }
         self.start(world);
-        // It may have found damage, and been wiped.
+        // The first start may have found damage, and ended with the disk being wiped.
         self.start(world);
     }
 }

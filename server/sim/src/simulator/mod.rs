@@ -1,21 +1,21 @@
 //! A whole ensemble and its clients in one thread, on simulated disks, links and clocks.
 //!
 //! Members run the production consensus layer, dialling, store, tree and session code. The seed
-//! decides every delay and every fault, so it replays a run exactly. Promises are checked at every step,
-//! and a broken one is a panic that begins with its name in `docs/guarantees.md`.
+//! decides every delay and every fault, so it replays a run exactly. Promises are checked at every
+//! step, and a broken one is a panic that begins with its name in `docs/guarantees.md`.
 //!
-//! A scenario drives a [`Simulator`] by hand; [`storm`] drives one at random.
+//! A scenario drives a [`Simulator`] by hand; [`run_seed`] drives one at random.
 
-mod agenda;
-mod audit;
 mod client;
 mod host;
+mod member_checker;
 mod network;
 mod peers;
 mod plan;
 mod process;
+mod random_run;
+mod scheduler;
 mod sockets;
-mod storm;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -27,26 +27,28 @@ use consort_zab::{
 };
 use fastrand::Rng;
 
-use self::agenda::{Agenda, Job};
-use self::audit::Audit;
-pub use self::audit::Tally;
 pub use self::client::{Client, LOCK, REGISTER, Task};
 pub use self::host::Fault;
 use self::host::Host;
+use self::member_checker::MemberChecker;
+pub use self::member_checker::Stats;
 pub use self::network::LinkQuality;
 use self::network::Network;
 pub use self::plan::Plan;
+pub use self::random_run::run_seed;
+use self::scheduler::{Job, Scheduler};
 pub use self::sockets::ClientFault;
 use self::sockets::Sockets;
-pub use self::storm::storm;
 
 /// How long anything that must happen may take (I6). It allows for a hung disk, which takes five
 /// seconds to notice, followed by a candidate that fails.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const LIVENESS_TIMEOUT: Duration = Duration::from_secs(20);
 const TICK: Duration = Duration::from_millis(50);
 /// More than this many jobs with no time passing means that some of them spin.
-const MOST_JOBS_AT_ONCE: u32 = 100_000;
+const MAX_JOBS_AT_ONCE: u32 = 100_000;
 
+/// An ensemble, its clients and its checkers. Time passes only in the `run_` methods and
+/// [`Self::finish`].
 pub struct Simulator {
     hosts: Vec<Host>,
     sockets: Sockets,
@@ -58,35 +60,39 @@ pub struct Simulator {
 /// All that lies outside any one machine.
 struct World {
     plan: Plan,
-    agenda: Agenda,
+    scheduler: Scheduler,
     network: Network,
-    audit: Audit,
+    checker: MemberChecker,
+    /// The outcome of each membership change that has been answered.
     changes: BTreeMap<u64, Result<(), Refusal>>,
-    /// The member that last took a step of an election, a catch-up or a membership change.
-    turning_point: Option<MemberId>,
+    /// The member that last took a step of an election, a catch-up or a membership change. A fault
+    /// at such a moment is the most likely to expose a bug.
+    at_critical_step: Option<MemberId>,
 }
 
 impl Simulator {
-    /// Nothing runs until it is started.
+    /// Creates the members' machines, with blank disks. No member runs until it is started.
     pub fn new(seed: u64, plan: Plan) -> Self {
         let mut world = World {
             plan,
-            agenda: Agenda::new(Rng::with_seed(seed), plan),
+            scheduler: Scheduler::new(Rng::with_seed(seed), plan),
             network: Network::default(),
-            audit: Audit::default(),
+            checker: MemberChecker::default(),
             changes: BTreeMap::new(),
-            turning_point: None,
+            at_critical_step: None,
         };
         let hosts = plan.ids().map(|id| Host::new(id, &mut world)).collect();
         Self { hosts, sockets: Sockets::default(), world, changes_asked: 0, jobs_at_once: 0 }
     }
 
+    /// The simulated time since the start.
     pub fn now(&self) -> Duration {
-        self.world.agenda.now
+        self.world.scheduler.now
     }
 
-    pub fn tally(&self) -> Tally {
-        Tally { writes: self.sockets.witness.register.newest() as u64, ..self.world.audit.tally }
+    /// What has happened so far.
+    pub fn stats(&self) -> Stats {
+        Stats { writes: self.sockets.history.register.newest() as u64, ..self.world.checker.stats }
     }
 
     fn host(&self, id: MemberId) -> &Host {
@@ -100,25 +106,25 @@ impl Simulator {
     /// Runs the next job. False if the time has come to `limit` first.
     fn step(&mut self, limit: Duration) -> bool {
         let before = self.now();
-        let Some(job) = self.world.agenda.next(limit) else { return false };
+        let Some(job) = self.world.scheduler.next(limit) else { return false };
         self.jobs_at_once = if self.now() == before { self.jobs_at_once + 1 } else { 0 };
-        assert!(self.jobs_at_once < MOST_JOBS_AT_ONCE, "I6: {job:?} spins");
+        assert!(self.jobs_at_once < MAX_JOBS_AT_ONCE, "I6: {job:?} spins");
         let _span = tracing::error_span!("at", ms = self.now().as_millis(), ?job).entered();
-        let agenda = &mut self.world.agenda;
+        let scheduler = &mut self.world.scheduler;
         match job {
             Job::Tick(id) => {
-                agenda.at(agenda.now + TICK, job);
+                scheduler.at(scheduler.now + TICK, job);
                 self.dial(id);
                 self.with_host(id, Host::tick);
             }
             Job::Consensus(id) | Job::Disk(id) | Job::Snapshot(id) | Job::Apply(id) => {
                 self.with_host(id, |host, world| host.run(job, world));
             }
-            Job::Socket(id) => self.sockets.run_socket(id, &mut self.hosts, agenda),
-            Job::Client(index) => self.sockets.run_client(index, &mut self.hosts, agenda),
+            Job::Socket(id) => self.sockets.run_socket(id, &mut self.hosts, scheduler),
+            Job::Client(index) => self.sockets.run_client(index, &mut self.hosts, scheduler),
         }
-        while let Some((session, epoch_began)) = self.world.audit.ended.pop() {
-            self.sockets.session_ended(session, epoch_began, &self.hosts, &mut self.world);
+        while let Some(ended) = self.world.checker.ended_sessions.pop() {
+            self.sockets.session_ended(ended, &self.hosts, &mut self.world);
         }
         true
     }
@@ -127,21 +133,23 @@ impl Simulator {
         let listening = self.world.plan.ids().filter(|&peer| self.host(peer).is_running());
         let listening = Vec::from_iter(listening);
         self.with_host(id, |host, world| {
-            if let Some(process) = host.running(world.agenda.now) {
+            if let Some(process) = host.running(world.scheduler.now) {
                 process.peers.dial(&listening, world);
             }
         });
     }
 
+    /// Lets this much simulated time pass.
     pub fn run_for(&mut self, time: Duration) {
         let limit = self.now() + time;
         while self.step(limit) {}
     }
 
-    /// Panics, naming `what`, if it takes longer than [`PATIENCE`].
+    /// Runs until the condition holds. Panics, naming `what`, if that takes longer than
+    /// [`LIVENESS_TIMEOUT`].
     #[track_caller]
     pub fn run_until(&mut self, what: &str, mut holds: impl FnMut(&Self) -> bool) {
-        let limit = self.now() + PATIENCE;
+        let limit = self.now() + LIVENESS_TIMEOUT;
         while !holds(self) {
             assert!(self.step(limit), "I6: waited in vain for {what}\n{}", self.describe());
         }
@@ -156,7 +164,7 @@ impl Simulator {
     pub fn repair(&mut self, ids: impl IntoIterator<Item = MemberId>) {
         for id in ids {
             self.with_host(id, Host::repair);
-            self.sockets.wake_sockets_of(id, &mut self.world.agenda);
+            self.sockets.wake_sockets_of(id, &mut self.world.scheduler);
         }
     }
 
@@ -165,6 +173,7 @@ impl Simulator {
         self.with_host(id, Host::start);
     }
 
+    /// Gives each of these members the fault.
     pub fn inflict(&mut self, fault: Fault, ids: impl IntoIterator<Item = MemberId>) {
         for id in ids {
             self.with_host(id, |host, world| host.inflict(fault, world));
@@ -189,6 +198,7 @@ impl Simulator {
         }
     }
 
+    /// Keeps a copy of the member's disk, for [`Fault::RollBack`].
     pub fn copy_disk(&mut self, id: MemberId) {
         self.with_host(id, Host::copy_disk);
     }
@@ -212,18 +222,20 @@ impl Simulator {
         }
     }
 
+    /// Blocks all traffic between `side` and `other`, in both directions.
     pub fn partition(&mut self, side: &[MemberId], other: &[MemberId]) {
         self.set_blocked(side, other, true);
         self.set_blocked(other, side, true);
     }
 
+    /// Breaks the connections between two members, and loses what was on its way.
     pub fn reset_link(&mut self, a: MemberId, b: MemberId) {
         tracing::debug!("the link between {a} and {b} is reset");
         self.world.network.reset(a, b, self.now());
     }
 
     /// Ends every fault, and starts every member.
-    pub fn heal(&mut self) {
+    pub fn repair_all(&mut self) {
         let all = Vec::from_iter(self.world.plan.ids());
         self.set_blocked(&all, &all, false);
         self.set_links(&all, &all, LinkQuality::default());
@@ -243,27 +255,30 @@ impl Simulator {
         self.changes_asked += 1;
         if let Some(process) = &mut self.hosts[usize::from(via) - 1].process {
             process.inputs.push(Input::Reconfigure { id: self.changes_asked, change });
-            self.world.agenda.wake(Job::Consensus(via));
+            self.world.scheduler.wake(Job::Consensus(via));
         }
         self.changes_asked
     }
 
+    /// The answer to a [`Self::reconfigure`]; `None` until it has come.
     pub fn outcome(&self, change: u64) -> Option<&Result<(), Refusal>> {
         self.world.changes.get(&change)
     }
 
+    /// Asks `from` to hand its leadership over, as [`Zab::hand_over`] does.
     pub fn hand_over(&mut self, from: MemberId, to: Option<MemberId>) -> Result<MemberId, Refusal> {
         tracing::debug!("member {from} is asked to hand over to {to:?}");
-        self.world.agenda.wake(Job::Consensus(from));
-        let process = self.hosts[usize::from(from) - 1].running(self.world.agenda.now);
+        self.world.scheduler.wake(Job::Consensus(from));
+        let process = self.hosts[usize::from(from) - 1].running(self.world.scheduler.now);
         process.ok_or(Refusal::NotLeader)?.zab.hand_over(to)
     }
 
     /// Adds a client that connects to any of `members`, and returns its number.
     pub fn add_client(&mut self, members: &[MemberId], timeout: Duration) -> usize {
-        self.sockets.add(members.into(), timeout, &mut self.world.agenda)
+        self.sockets.add(members.into(), timeout, &mut self.world.scheduler)
     }
 
+    /// The client of this number, from [`Self::add_client`].
     pub fn client(&self, client: usize) -> &Client {
         self.sockets.client(client)
     }
@@ -274,24 +289,26 @@ impl Simulator {
     }
 
     /// Changes the members that the client connects to from now on.
-    pub fn direct(&mut self, client: usize, members: &[MemberId]) {
-        self.sockets.direct(client, members.into());
+    pub fn set_client_members(&mut self, client: usize, members: &[MemberId]) {
+        self.sockets.set_members(client, members.into());
     }
 
-    /// Does nothing unless the client [is ready](Client::is_ready).
+    /// Has the client begin a task. Does nothing unless it [is ready](Client::is_ready).
     pub fn begin(&mut self, client: usize, task: Task) {
-        self.sockets.begin(client, task, &mut self.world.agenda);
+        self.sockets.begin(client, task, &mut self.world.scheduler);
     }
 
-    pub fn trouble(&mut self, client: usize, fault: ClientFault) {
-        self.sockets.inflict(client, fault, &mut self.world.agenda);
+    /// Gives the client the fault.
+    pub fn inflict_on_client(&mut self, client: usize, fault: ClientFault) {
+        self.sockets.inflict(client, fault, &mut self.world.scheduler);
     }
 
-    /// `None` while the member is down.
+    /// The member's consensus layer; `None` while the member is down.
     pub fn zab(&self, id: MemberId) -> Option<&Zab> {
         self.host(id).process.as_ref().map(|process| &process.zab)
     }
 
+    /// The member's status. One that is down counts as LOOKING.
     pub fn member_status(&self, id: MemberId) -> MemberStatus {
         self.zab(id).map(Zab::member_status).unwrap_or_default()
     }
@@ -306,17 +323,17 @@ impl Simulator {
 
     /// The committed membership.
     pub fn membership(&self) -> Option<&Membership> {
-        self.world.audit.ledger.membership().map(|membership| &**membership)
+        self.world.checker.history.membership().map(|membership| &**membership)
     }
 
-    /// Panics if the member is down.
+    /// Looks at the member's tree. Panics if the member is down.
     pub fn inspect<T>(&self, id: MemberId, look: impl FnOnce(&Replica) -> T) -> T {
         self.host(id).process.as_ref().expect("the member is up").service.inspect(look)
     }
 
     /// Whether the membership is settled, and all its members serve with all that is committed.
     pub fn is_settled(&self) -> bool {
-        let last = self.world.audit.ledger.last();
+        let last = self.world.checker.history.last();
         let is_current = |&id: &MemberId| {
             self.member_status(id).serving && self.inspect(id, |replica| replica.zxid == last)
         };
@@ -325,10 +342,10 @@ impl Simulator {
         })
     }
 
-    /// Heals everything, waits until it has settled, and judges all that clients have seen.
+    /// Repairs everything, waits until it has settled, and checks all that clients have seen.
     #[track_caller]
     pub fn finish(&mut self) {
-        self.heal();
+        self.repair_all();
         self.run_until("all members to settle", Self::is_settled);
         self.check_clients();
     }
@@ -341,6 +358,6 @@ impl Simulator {
         while let Some(znode) = walk.next_znode() {
             journal.extend(znode.path.strip_prefix(&prefix).map(str::to_owned));
         }
-        self.sockets.witness.register.check(&journal).unwrap();
+        self.sockets.history.register.check(&journal).unwrap();
     }
 }

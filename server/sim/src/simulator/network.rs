@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use consort_zab::{FollowerMessage, LeaderMessage, MemberId, Message, Version};
 
-use super::agenda::{Agenda, Job};
+use super::scheduler::{Job, Scheduler};
 
 /// One direction of a connection.
 pub(super) struct Pipe<T>(VecDeque<(Duration, T)>);
@@ -32,7 +32,7 @@ impl<T> Pipe<T> {
     }
 
     /// Lets everything arrive by `due`, in the same order.
-    fn hasten(&mut self, due: Duration) {
+    fn deliver_by(&mut self, due: Duration) {
         self.0.iter_mut().for_each(|(own, _)| *own = due.min(*own));
     }
 
@@ -44,14 +44,15 @@ impl<T> Pipe<T> {
 /// What a link between two members adds to the plan's usual delay.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LinkQuality {
+    /// The delay in each direction.
     pub one_way: Duration,
-    /// `None` is no limit.
+    /// The bandwidth in each direction; `None` is no limit.
     pub bytes_per_second: Option<u64>,
 }
 
 impl LinkQuality {
-    /// A link like this that carries more than a storm's clients write. It has no limit on its
-    /// rate, and is short enough for the one window that is sent in each round trip.
+    /// The same link, made fast enough for all that a random run's clients write. It has no limit
+    /// on its rate, and is short enough for the one window that is sent in each round trip.
     pub(super) fn made_ample(self, window_bytes: usize) -> Self {
         const AMPLE_BYTES_PER_SECOND: u64 = 8000;
         let round_trip = Duration::from_millis(1000 * window_bytes as u64 / AMPLE_BYTES_PER_SECOND);
@@ -123,7 +124,7 @@ impl Network {
         // What has queued for a thin link goes out at once when the limit is lifted.
         for (_, end) in self.ends.iter_mut().filter(|(key, end)| (end.peer, key.0) == (from, to)) {
             end.busy_until = end.busy_until.min(now);
-            end.arriving.hasten(end.urgent_due.max(now + old.one_way));
+            end.arriving.deliver_by(end.urgent_due.max(now + old.one_way));
         }
     }
 
@@ -155,14 +156,14 @@ impl Network {
         from: MemberId,
         over: ConnectionId,
         packet: Packet,
-        agenda: &mut Agenda,
+        scheduler: &mut Scheduler,
     ) {
         let Some(&End { peer, .. }) = self.ends.get(&(from, over)) else { return };
         let LinkQuality { one_way, bytes_per_second } = self.route(from, peer).quality;
         let Some(end) = self.ends.get_mut(&(peer, over)).filter(|end| !end.is_reset) else {
             return;
         };
-        let on_a_perfect_link = agenda.arrival();
+        let on_a_perfect_link = scheduler.arrival();
         let due = match &packet {
             Packet::Hello { .. } => {
                 end.urgent_due = end.arriving.push(on_a_perfect_link + one_way, packet);
@@ -182,11 +183,11 @@ impl Network {
             }
             Packet::Closed => end.arriving.push(on_a_perfect_link + one_way, packet),
         };
-        agenda.at(due, Job::Consensus(peer));
+        scheduler.at(due, Job::Consensus(peer));
     }
 
-    pub fn close(&mut self, member: MemberId, connection: ConnectionId, agenda: &mut Agenda) {
-        self.send(member, connection, Packet::Closed, agenda);
+    pub fn close(&mut self, member: MemberId, connection: ConnectionId, scheduler: &mut Scheduler) {
+        self.send(member, connection, Packet::Closed, scheduler);
         self.ends.remove(&(member, connection));
     }
 
@@ -197,18 +198,18 @@ impl Network {
     }
 
     /// The member's process ends, and its kernel closes its connections.
-    pub fn close_all(&mut self, member: MemberId, agenda: &mut Agenda) {
+    pub fn close_all(&mut self, member: MemberId, scheduler: &mut Scheduler) {
         for (connection, _) in self.connections_of(member) {
-            self.close(member, connection, agenda);
+            self.close(member, connection, scheduler);
         }
     }
 
-    /// The member ceases to exist without a word, and what it has sent may be lost.
-    pub fn vanish(&mut self, member: MemberId, agenda: &mut Agenda) {
+    /// The member loses power: its peers are not told, and what it has sent may be lost.
+    pub fn drop_all_silently(&mut self, member: MemberId, scheduler: &mut Scheduler) {
         for (connection, peer) in self.connections_of(member) {
             self.ends.remove(&(member, connection));
             if let Some(end) = self.ends.get_mut(&(peer, connection))
-                && agenda.rng.bool()
+                && scheduler.rng.bool()
             {
                 end.arriving = Pipe::default();
             }

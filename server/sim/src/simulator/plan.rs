@@ -10,10 +10,12 @@ use consort_zab::{
 };
 use fastrand::Rng;
 
+/// The ensemble, delays and limits of one simulation. It is fixed for the whole run.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     /// Voters get the ids from 1 up, then come observers, then spares.
     pub voters: u8,
+    /// How many observers the ensemble is founded with.
     pub observers: u8,
     /// They run from the start, and belong to the ensemble only once they are added.
     pub spares: u8,
@@ -23,20 +25,29 @@ pub struct Plan {
     pub founding_quorum: FoundingQuorum,
     /// The latest ensemble version that the members support until another release is installed.
     pub first_release: Version,
+    /// How long a container must stay empty before it is deleted.
     pub container_check_interval: Duration,
-    /// The longest that a message, a flush or a thread's wake-up usually takes.
+    /// The longest that a message usually takes.
     pub network_ms: u64,
+    /// The longest that a flush usually takes.
     pub disk_ms: u64,
+    /// The longest that a thread takes to wake up.
     pub thread_ms: u64,
     /// The chance that a message or a flush takes far longer.
     pub spikes: f32,
     /// Whether members overlap their flushes where they may.
     pub overlaps_flushes: bool,
+    /// Overrides [`Settings::batch_bytes`].
     pub batch_bytes: usize,
+    /// Overrides [`Settings::window_bytes`].
     pub window_bytes: usize,
+    /// Overrides [`Settings::cache_bytes`].
     pub cache_bytes: usize,
+    /// Overrides [`Settings::counter_limit`].
     pub counter_limit: u32,
+    /// When members take snapshots.
     pub snapshots: SnapshotPolicy,
+    /// The sizes of members' files, and how many snapshots they keep.
     pub store: Options,
 }
 
@@ -72,6 +83,7 @@ impl Plan {
         }
     }
 
+    /// A plan for a random run. A value that is listed several times is that much more likely.
     pub fn random(rng: &mut Rng) -> Self {
         let base = Self::voters(pick(rng, [1, 2, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7]));
         Self {
@@ -103,6 +115,7 @@ impl Plan {
         }
     }
 
+    /// The ids of all members, spares included.
     pub fn ids(&self) -> RangeInclusive<MemberId> {
         1..=self.voters + self.observers + self.spares
     }
@@ -113,7 +126,8 @@ impl Plan {
         Settings { batch_bytes, window_bytes, cache_bytes, counter_limit, ..defaults }
     }
 
-    /// From a `zoo.cfg`, each process makes up an identity of its own.
+    /// The members to found the ensemble with. From a `zoo.cfg`, each process makes up an identity
+    /// of its own, for which its `stream` serves.
     pub(super) fn founders(&self, stream: u64) -> Membership {
         let members = (1..=self.voters + self.observers).map(|id| {
             let role = if id <= self.voters { Role::Voter } else { Role::Observer };
@@ -125,6 +139,7 @@ impl Plan {
     }
 }
 
+/// The incarnation of a member's first data directory. Each wipe adds one.
 pub(super) fn first_disk(id: MemberId) -> Incarnation {
     u64::from(id) * 100
 }

@@ -20,8 +20,8 @@ use consort_zab::{
 };
 
 use super::World;
-use super::agenda::Job;
 use super::peers::Peers;
+use super::scheduler::Job;
 
 static DEFAULTS: LazyLock<(Config, Users)> = LazyLock::new(|| {
     let keys =
@@ -49,7 +49,7 @@ pub(super) struct Process {
     /// What the disk has been given and has not yet reported done.
     unreported: VecDeque<DiskOp>,
     /// The flushes that overlap, and when each takes its next step.
-    flushes: Vec<(Duration, Overlapping)>,
+    flushes: Vec<(Duration, OverlappingFlush)>,
     router: Router,
     snapshot: Option<Snapshot>,
     work: VecDeque<Work>,
@@ -59,7 +59,7 @@ pub(super) struct Process {
     service_tick: Duration,
 }
 
-enum Overlapping {
+enum OverlappingFlush {
     Written(Flush),
     Synced(Flushed),
 }
@@ -79,10 +79,10 @@ impl Process {
         world: &mut World,
     ) -> Self {
         let Opened { disk, incarnation, replica, recovered } = opened;
-        world.audit.recovered(id, incarnation, &recovered);
-        world.audit.reached(id, &replica);
+        world.checker.recovered(id, incarnation, &recovered);
+        world.checker.reached(id, &replica);
 
-        let stream = world.agenda.rng.u64(..);
+        let stream = world.scheduler.rng.u64(..);
         let settings =
             Settings { newest_version: release, ..world.plan.settings(id, incarnation, stream) };
         let mut zab = Zab::new(settings.clone(), recovered, now);
@@ -101,14 +101,14 @@ impl Process {
             ..service::Settings::new(config, users.clone(), stream)
         };
         let clock = Arc::new(Mutex::new(now));
-        let dial = clock.clone();
+        let service_clock = clock.clone();
         Self {
             delivered: replica.zxid,
             installed: Zxid::ZERO,
             service: Service::new(
                 service_settings,
                 replica,
-                Box::new(move || *dial.lock().unwrap()),
+                Box::new(move || *service_clock.lock().unwrap()),
             ),
             peers: Peers::new(id, stream, zab.newest_version()),
             settings,
@@ -116,7 +116,7 @@ impl Process {
             clock,
             inputs: Vec::new(),
             flush_delay: Duration::ZERO,
-            waker: world.agenda.waker(Job::Consensus(id)),
+            waker: world.scheduler.waker(Job::Consensus(id)),
             disk,
             ops: Vec::new(),
             ops_done: Duration::ZERO,
@@ -133,14 +133,17 @@ impl Process {
         self.settings.incarnation
     }
 
-    pub fn has_unread_outcome(&self) -> bool {
-        self.flushes.iter().any(|(_, flush)| matches!(flush, Overlapping::Synced(_)))
+    /// Whether a flush has been synced, perhaps with an error, and the member is yet to look at the
+    /// result.
+    pub fn has_unfinished_flush(&self) -> bool {
+        self.flushes.iter().any(|(_, flush)| matches!(flush, OverlappingFlush::Synced(_)))
     }
 
     pub fn is_service_tick_due(&self) -> bool {
         self.service.now().uptime >= self.service_tick
     }
 
+    /// One turn of the consensus thread.
     pub fn run_consensus(&mut self, world: &mut World) {
         let (id, now) = (self.settings.id, self.service.now());
         self.peers.receive(world, &mut self.inputs);
@@ -150,23 +153,24 @@ impl Process {
             self.zab.handle(now, input);
         }
         let effects = Vec::from_iter(self.zab.poll(now));
-        self.audit(&effects, world);
-        let Routed { ops, work, changes } = self.router.route(effects, &mut self.peers.on(world));
+        self.check_effects(&effects, world);
+        let Routed { ops, work, changes } =
+            self.router.route(effects, &mut self.peers.links_on(world));
         ops.into_iter().for_each(|op| self.queue_for_disk(op, world));
         if self.work.is_empty() && !work.is_empty() {
-            world.agenda.wake(Job::Apply(id));
+            world.scheduler.wake(Job::Apply(id));
         }
         self.work.extend(work);
         world.changes.extend(changes.into_iter().map(|(id, outcome)| (id, outcome.map(drop))));
     }
 
-    fn audit(&mut self, effects: &[Effect], world: &mut World) {
+    fn check_effects(&mut self, effects: &[Effect], world: &mut World) {
         let (id, supported) = (self.settings.id, self.zab.newest_version());
         let mut committed = Zxid::ZERO;
         for effect in effects {
             match effect {
                 Effect::Disk(DiskOp::Append(entry)) => {
-                    world.audit.logged(id, entry, world.agenda.now);
+                    world.checker.logged(id, entry, world.scheduler.now);
                     if let Body::Membership(membership) = &entry.body {
                         let version = membership.ensemble_version;
                         assert!(version <= supported, "I7: {id} was sent version {version}");
@@ -175,11 +179,14 @@ impl Process {
                 }
                 Effect::Event(Event::Reconfigured { id, outcome }) => {
                     tracing::debug!("change {id}: {outcome:?}");
-                    let is_real = |made| world.audit.ledger.has_committed(made);
-                    assert!(outcome.iter().all(is_real), "I3: {outcome:?} was never committed");
+                    let was_committed = |made| world.checker.history.has_committed(made);
+                    assert!(
+                        outcome.iter().all(was_committed),
+                        "I3: {outcome:?} was never committed"
+                    );
                 }
                 Effect::Event(Event::Deliver(entry)) => {
-                    world.audit.delivered(id, self.delivered, entry);
+                    world.checker.delivered(id, self.delivered, entry);
                     self.delivered = entry.zxid;
                 }
                 Effect::Event(Event::Reset) => self.delivered = self.installed,
@@ -189,16 +196,16 @@ impl Process {
                 _ => {}
             }
         }
-        world.audit.declared_committed(id, committed);
+        world.checker.declared_committed(id, committed);
     }
 
     fn queue_for_disk(&mut self, op: DiskOp, world: &mut World) {
         let id = self.settings.id;
-        if is_turning_point(&op) {
-            world.turning_point = Some(id);
+        if is_critical_step(&op) {
+            world.at_critical_step = Some(id);
         }
         if self.ops.is_empty() {
-            self.ops_done = world.agenda.flush_end();
+            self.ops_done = world.scheduler.flush_end();
         }
         // Saving syncs a file and its directory. All appends share one further sync.
         let has_append = self.ops.iter().any(|op| matches!(op, DiskOp::Append(_)));
@@ -208,24 +215,27 @@ impl Process {
             _ => 0,
         };
         self.ops_done += self.flush_delay * syncs;
-        world.agenda.at(self.ops_done.max(world.agenda.now), Job::Disk(id));
+        world.scheduler.at(self.ops_done.max(world.scheduler.now), Job::Disk(id));
         self.ops.push(op);
     }
 
+    /// One turn of the disk thread.
     pub fn run_disk(&mut self, world: &mut World) -> Result<(), Fatal> {
         self.advance_flushes(world)?;
         let is_slow = !self.flush_delay.is_zero();
-        if self.ops.is_empty() || is_slow && world.agenda.now < self.ops_done {
+        let is_still_syncing = is_slow && world.scheduler.now < self.ops_done;
+        if self.ops.is_empty() || is_still_syncing {
             return Ok(());
         }
         let (id, ops) = (self.settings.id, std::mem::take(&mut self.ops));
-        world.audit.disk_begins(self.disk_id(), &ops);
+        world.checker.disk_begins(self.disk_id(), &ops);
         self.unreported.extend(ops.iter().cloned());
         let done = if world.plan.overlaps_flushes && !is_slow && self.disk.may_overlap(&ops) {
             // Long enough for several more to begin meanwhile.
-            let due = world.agenda.flush_end() + (world.agenda.flush_end() - world.agenda.now) * 3;
-            self.flushes.push((due, Overlapping::Written(self.disk.begin_flush(ops)?)));
-            world.agenda.at(due, Job::Disk(id));
+            let due = world.scheduler.flush_end()
+                + (world.scheduler.flush_end() - world.scheduler.now) * 3;
+            self.flushes.push((due, OverlappingFlush::Written(self.disk.begin_flush(ops)?)));
+            world.scheduler.at(due, Job::Disk(id));
             Done { replies: vec![DiskReply::HasRoom], ..Done::default() }
         } else {
             self.disk.prepare_for(&ops, || self.service.inspect(Replica::tree_size));
@@ -237,15 +247,15 @@ impl Process {
 
     /// A flush is synced in one step and finished in another, so both happen in any order.
     fn advance_flushes(&mut self, world: &mut World) -> Result<(), Fatal> {
-        let now = world.agenda.now;
+        let now = world.scheduler.now;
         for (_, flush) in Vec::from_iter(self.flushes.extract_if(.., |(due, _)| *due <= now)) {
             match flush {
-                Overlapping::Written(flush) => {
-                    let due = world.agenda.within(world.plan.thread_ms);
-                    self.flushes.push((due, Overlapping::Synced(flush.run())));
-                    world.agenda.at(due, Job::Disk(self.settings.id));
+                OverlappingFlush::Written(flush) => {
+                    let due = world.scheduler.within(world.plan.thread_ms);
+                    self.flushes.push((due, OverlappingFlush::Synced(flush.run())));
+                    world.scheduler.at(due, Job::Disk(self.settings.id));
                 }
-                Overlapping::Synced(flushed) => {
+                OverlappingFlush::Synced(flushed) => {
                     let done = self.disk.finish_flush(flushed)?;
                     self.report(done, world);
                 }
@@ -258,13 +268,13 @@ impl Process {
         let id = self.settings.id;
         if let Some(&DiskReply::Done(count)) = done.replies.last() {
             let ops = Vec::from_iter(self.unreported.drain(..count));
-            world.audit.disk_done(self.disk_id(), &ops, &done.replies);
+            world.checker.disk_done(self.disk_id(), &ops, &done.replies);
         }
         self.installed = done.installed.last().map_or(self.installed, |replica| replica.zxid);
         self.router.take_from_disk(done, &mut self.inputs);
-        world.agenda.wake(Job::Consensus(id));
+        world.scheduler.wake(Job::Consensus(id));
         if self.snapshot.is_none() && self.disk.is_snapshot_due(world.plan.snapshots) {
-            world.agenda.wake(Job::Snapshot(id));
+            world.scheduler.wake(Job::Snapshot(id));
         }
     }
 
@@ -284,36 +294,40 @@ impl Process {
             Some(Snapshot::Adopted(garbage)) => garbage.delete().map(|()| None)?,
         };
         if self.snapshot.is_some() {
-            let end = world.agenda.flush_end();
-            world.agenda.at(end, Job::Snapshot(self.settings.id));
+            let end = world.scheduler.flush_end();
+            world.scheduler.at(end, Job::Snapshot(self.settings.id));
         }
         Ok(())
     }
 
+    /// One turn of the task that applies commits.
     pub fn run_apply(&mut self, world: &mut World) -> Result<(), Fatal> {
-        let (id, ticks, waiting) = (self.settings.id, self.is_service_tick_due(), self.work.len());
-        let count = if ticks { waiting } else { world.agenda.rng.usize(waiting.min(1)..=waiting) };
+        let (id, is_tick_due, waiting) =
+            (self.settings.id, self.is_service_tick_due(), self.work.len());
+        // Stopping after a random part lets other jobs see a state machine that lags.
+        let count =
+            if is_tick_due { waiting } else { world.scheduler.rng.usize(waiting.min(1)..=waiting) };
         for work in self.work.drain(..count) {
             let changes_state = matches!(work, Work::Event(Event::Deliver(_)) | Work::Reset(_));
             work.carry_out(&self.service)?;
             if changes_state {
-                self.service.inspect(|replica| world.audit.reached(id, replica));
+                self.service.inspect(|replica| world.checker.reached(id, replica));
             }
         }
-        if ticks {
+        if is_tick_due {
             self.service_tick = self.service.now().uptime + service::TICK;
             self.service.tick();
             self.service.reap(world.plan.container_check_interval);
         }
         if !self.work.is_empty() {
-            world.agenda.wake(Job::Apply(id));
+            world.scheduler.wake(Job::Apply(id));
         }
         Ok(())
     }
 }
 
 /// Whether this is a step of an election, a catch-up or a membership change.
-fn is_turning_point(op: &DiskOp) -> bool {
+fn is_critical_step(op: &DiskOp) -> bool {
     match op {
         DiskOp::Append(entry) => {
             entry.zxid.counter() == 0 || matches!(entry.body, Body::Membership(_))

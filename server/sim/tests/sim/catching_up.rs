@@ -34,13 +34,13 @@ fn cut_power_throughout_catch_up(missed: u64) -> Simulator {
 }
 
 #[test]
-fn acknowledged_writes_outlive_a_power_cut_at_any_point_of_a_diff() {
-    assert_eq!(cut_power_throughout_catch_up(5).tally().snapshots_installed, 0);
+fn acknowledged_writes_survive_a_power_cut_at_any_point_of_a_diff_sync() {
+    assert_eq!(cut_power_throughout_catch_up(5).stats().snapshots_installed, 0);
 }
 
 #[test]
-fn acknowledged_writes_outlive_a_power_cut_at_any_point_of_a_snapshot_transfer() {
-    assert_eq!(cut_power_throughout_catch_up(MANY_WRITES).tally().snapshots_installed, 1);
+fn acknowledged_writes_survive_a_power_cut_at_any_point_of_a_snapshot_transfer() {
+    assert_eq!(cut_power_throughout_catch_up(MANY_WRITES).stats().snapshots_installed, 1);
 }
 
 #[test]
@@ -55,12 +55,12 @@ fn a_member_is_sent_a_snapshot_if_that_is_smaller_than_the_log_that_it_missed() 
             sim.perform(client, Task::Delete("/brief"));
         }
         sim.finish();
-        assert_eq!(sim.tally().snapshots_installed, snapshots);
+        assert_eq!(sim.stats().snapshots_installed, snapshots);
     }
 }
 
 #[test]
-fn a_tail_from_an_epoch_that_the_leader_never_saw_is_dropped() {
+fn entries_of_an_epoch_that_the_leader_never_saw_are_truncated() {
     let mut sim = three_voters();
     sim.write_through(1, 3);
     let epoch = sim.member_status(3).epoch;
@@ -72,7 +72,7 @@ fn a_tail_from_an_epoch_that_the_leader_never_saw_is_dropped() {
     sim.write_through(1, 3);
     assert_eq!(sim.logged(2).epoch(), epoch + 1);
     sim.finish();
-    assert_eq!(sim.tally().truncations, 1);
+    assert_eq!(sim.stats().truncations, 1);
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_leader_that_caught_up_by_snapshot_passes_a_snapshot_on() {
     assert_eq!(sim.hand_over(5, Some(2)), Ok(2));
     sim.await_state(2, ServerState::Leading);
     sim.finish();
-    assert_eq!(sim.tally().snapshots_installed, 2);
+    assert_eq!(sim.stats().snapshots_installed, 2);
 }
 
 #[test]
@@ -100,14 +100,14 @@ fn a_slow_catch_up_ends_while_writes_and_purges_go_on() {
     sim.repair([1, 4]);
     while !(sim.member_status(1).serving && sim.member_status(4).serving) {
         sim.write(client, 1);
-        assert!(sim.tally().writes < 20 * MANY_WRITES, "they never catch up");
+        assert!(sim.stats().writes < 20 * MANY_WRITES, "they never catch up");
     }
-    assert_eq!(sim.tally().snapshots_installed, 2);
+    assert_eq!(sim.stats().snapshots_installed, 2);
     sim.finish();
 }
 
 #[test]
-fn a_follower_that_applies_nothing_holds_nobody_back() {
+fn a_follower_that_applies_nothing_does_not_block_the_others() {
     let mut sim = three_voters();
     let client = sim.connect(2, LONG_SESSION);
     sim.inflict(Fault::StallApply, [1]);
@@ -127,9 +127,9 @@ fn writes_that_wait_at_the_leader_while_their_link_is_reset_take_effect_once() {
     sim.run_for(millis(100));
     sim.reset_link(1, 3);
     sim.run_for(millis(500));
-    assert_eq!(sim.tally().writes, 1, "the leader has no room for the second write");
-    sim.heal();
+    assert_eq!(sim.stats().writes, 1, "the leader has no room for the second write");
+    sim.repair_all();
     sim.write(client, 1);
-    assert_eq!(sim.tally().writes, 3);
+    assert_eq!(sim.stats().writes, 3);
     sim.finish();
 }

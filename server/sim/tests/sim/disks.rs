@@ -15,7 +15,7 @@ fn a_failed_sync_or_a_full_disk_stops_the_member_and_acknowledges_nothing() {
         (0..200).for_each(|_| sim.begin(client, Task::Write));
         sim.run_for(seconds(2));
         assert!(sim.zab(1).is_none(), "{fault:?} went unnoticed");
-        assert_eq!(sim.tally().writes, 0);
+        assert_eq!(sim.stats().writes, 0);
         sim.finish();
         sim.write_through(1, 1);
     }
@@ -33,16 +33,16 @@ fn a_leader_whose_disk_hangs_is_replaced() {
 }
 
 #[test]
-fn an_unflushed_copy_is_no_acknowledgement() {
+fn an_unflushed_entry_does_not_count_towards_a_quorum() {
     let mut sim = three_voters();
     let client = sim.connect(1, LONG_SESSION);
     sim.inflict(Fault::HangDisk, [2, 3]);
     sim.begin(client, Task::Write);
     sim.run_for(seconds(3));
-    assert_eq!(sim.tally().writes, 0);
+    assert_eq!(sim.stats().writes, 0);
     sim.finish();
     sim.await_answers(client);
-    assert_eq!(sim.tally().writes, 1);
+    assert_eq!(sim.stats().writes, 1);
 }
 
 #[test]
@@ -50,8 +50,8 @@ fn damage_is_repaired_from_the_others_and_never_shortens_a_log() {
     let mut sim = three_voters();
     for victim in [1, 2, 3].repeat(10) {
         sim.write_through(victim, 3);
-        sim.inflict(Fault::Rot, [victim]);
+        sim.inflict(Fault::CorruptByte, [victim]);
         sim.finish();
     }
-    assert!(sim.tally().disk_failures > 0, "no damage was ever found");
+    assert!(sim.stats().disk_failures > 0, "no damage was ever found");
 }

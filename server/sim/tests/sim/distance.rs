@@ -68,7 +68,7 @@ fn distant_members_serve_and_answer_reads_themselves() {
             assert_reads_are_local(&mut sim, client);
             assert_eq!(sim.connections(client), 1);
         }
-        assert_eq!((sim.member_status(3).epoch, sim.tally().expiries), (epoch, 0));
+        assert_eq!((sim.member_status(3).epoch, sim.stats().expiries), (epoch, 0));
     }
 }
 
@@ -103,7 +103,7 @@ fn a_distant_member_that_is_cut_off_still_drops_a_lock_holder_before_the_lock_is
 }
 
 #[test]
-fn readers_and_short_sessions_go_on_while_writes_fill_a_thin_link() {
+fn readers_and_short_sessions_go_on_while_writes_saturate_a_slow_link() {
     let mut sim = three_voters();
     let (writer, reader) = (sim.connect(3, LONG_SESSION), sim.connect(1, seconds(4)));
     let thin = LinkQuality { one_way: millis(5), bytes_per_second: Some(1500) };
@@ -113,9 +113,9 @@ fn readers_and_short_sessions_go_on_while_writes_fill_a_thin_link() {
         sim.run_for(millis(2));
     }
     assert_reads_are_local(&mut sim, reader);
-    assert!(sim.tally().writes < 40, "the link was not full for long enough");
+    assert!(sim.stats().writes < 40, "the link was not full for long enough");
     sim.await_answers(writer);
-    assert_eq!((sim.tally().writes, sim.connections(reader)), (40, 1));
+    assert_eq!((sim.stats().writes, sim.connections(reader)), (40, 1));
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn when_every_disk_is_slow_writes_are_slow_and_nothing_else_changes() {
             sim.run_for(millis(1100));
             assert!(sim.client(writer).is_idle());
         }
-        assert_eq!((sim.tally().writes, sim.member_status(1).epoch), (3, epoch));
+        assert_eq!((sim.stats().writes, sim.member_status(1).epoch), (3, epoch));
         assert_eq!([writer, reader].map(|client| sim.connections(client)), [1, 1]);
     }
 }
@@ -170,7 +170,7 @@ fn members_whose_disks_are_slow_from_the_start_found_an_ensemble() {
         (1..=voters).for_each(|id| sim.start(id));
         sim.run_for(seconds(45));
         sim.run_until("all to serve", Simulator::is_settled);
-        assert_eq!(sim.tally().epochs, 1);
+        assert_eq!(sim.stats().epochs, 1);
     }
 }
 

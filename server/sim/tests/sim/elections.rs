@@ -7,14 +7,14 @@ use crate::script::{LONG_SESSION, Script, established, millis, seconds, three_vo
 
 /// Starts the voters in turn. The one that completes a majority leads, and goes on leading.
 fn assert_elected_in_order(sim: &mut Simulator, voters: u8, winner: u8) {
-    let epochs = sim.tally().epochs;
+    let epochs = sim.stats().epochs;
     for id in 1..=voters {
         sim.start(id);
         sim.run_for(seconds(3));
         assert_eq!(sim.leader(), (id >= winner).then_some(winner), "{id} of {voters} are up");
     }
     assert!(sim.is_settled());
-    assert_eq!(sim.tally().epochs, epochs + 1, "a late joiner deposed the leader");
+    assert_eq!(sim.stats().epochs, epochs + 1, "a late joiner deposed the leader");
 }
 
 const WINNERS: [(u8, u8); 4] = [(3, 2), (4, 3), (5, 3), (6, 4)];
@@ -79,13 +79,13 @@ fn observers_never_vote() {
     sim.begin(client, Task::Write);
     sim.await_state(3, ServerState::Looking);
     sim.assert_nobody_leads();
-    assert_eq!(sim.tally().writes, 0);
+    assert_eq!(sim.stats().writes, 0);
     sim.finish();
     assert_eq!([4, 5].map(|id| sim.member_status(id).state), [ServerState::Observing; 2]);
 }
 
 #[test]
-fn a_later_epoch_beats_an_old_leaders_long_tail() {
+fn a_later_epoch_beats_an_old_leaders_longer_log() {
     let mut sim = three_voters();
     let client = sim.connect(3, LONG_SESSION);
     sim.partition(&[3], &[1, 2]);
@@ -100,7 +100,7 @@ fn a_later_epoch_beats_an_old_leaders_long_tail() {
     assert!(sim.logged(3).counter() > 50 && sim.logged(1).counter() == 0);
     assert_eq!(sim.await_leader(), 1);
     sim.finish();
-    assert_eq!(sim.tally().truncations, 1);
+    assert_eq!(sim.stats().truncations, 1);
     assert_eq!(sim.inspect(3, |replica| replica.tree.lookup("/register").unwrap().0.version), 0);
 }
 
@@ -132,7 +132,7 @@ fn a_wiped_voter_does_not_help_a_stale_one_to_lead() {
 }
 
 #[test]
-fn a_voter_that_is_seen_to_have_gone_back_has_no_vote_until_it_has_caught_up() {
+fn a_voter_whose_disk_was_rolled_back_has_no_vote_until_it_has_caught_up() {
     let mut sim = three_voters();
     sim.copy_disk(1);
     sim.write_through(2, 3);
@@ -154,7 +154,7 @@ fn the_counter_rolls_into_new_epochs_and_no_client_is_dropped() {
     for client in clients {
         sim.write(client, 30);
     }
-    assert!(sim.tally().epochs >= 9);
+    assert!(sim.stats().epochs >= 9);
     assert_eq!(clients.map(|client| sim.connections(client)), [1; 3]);
     sim.finish();
 }
@@ -180,7 +180,7 @@ fn a_candidate_that_cannot_write_does_not_block_the_others() {
 }
 
 #[test]
-fn writes_in_flight_outlive_any_change_of_leader_and_take_effect_once() {
+fn writes_in_flight_survive_any_change_of_leader_and_take_effect_once() {
     for fault in [Fault::Kill, Fault::CutPower, Fault::Stop, Fault::Pause] {
         for delay in 0..10 {
             let mut sim = three_voters();
@@ -189,7 +189,7 @@ fn writes_in_flight_outlive_any_change_of_leader_and_take_effect_once() {
             sim.run_for(millis(delay));
             sim.inflict(fault, [3]);
             sim.write(client, 1);
-            assert_eq!((sim.tally().writes, sim.connections(client)), (6, 1), "{fault:?}");
+            assert_eq!((sim.stats().writes, sim.connections(client)), (6, 1), "{fault:?}");
             sim.finish();
         }
     }
@@ -246,5 +246,5 @@ fn an_inherited_write_on_a_majority_is_not_committed_before_the_new_epoch_is() {
     sim.repair([1, 2]);
     assert_eq!(sim.await_leader(), 2);
     sim.finish();
-    assert_eq!(sim.tally().truncations, 2);
+    assert_eq!(sim.stats().truncations, 2);
 }

@@ -37,7 +37,7 @@ fn a_member_is_added_promoted_demoted_and_removed_while_a_client_writes() {
 }
 
 #[test]
-fn a_pending_change_needs_both_quorums_and_bars_another() {
+fn a_pending_change_needs_both_quorums_and_blocks_another_change() {
     for hung in [[1, 2], [4, 5]] {
         let mut sim = with_observers();
         sim.inflict(Fault::HangDisk, hung);
@@ -96,7 +96,7 @@ fn blank_members_found_nothing_while_a_peer_has_history() {
 fn under_the_operator_blank_members_never_found() {
     let mut sim = established(Plan { managed: true, ..Plan::voters(3) });
     sim.inflict(Fault::Wipe, 1..=3);
-    sim.heal();
+    sim.repair_all();
     sim.assert_nobody_leads();
 }
 

@@ -107,9 +107,9 @@ impl Script for Simulator {
     #[track_caller]
     fn write(&mut self, client: usize, count: u64) {
         for _ in 0..count {
-            let before = self.tally().writes;
+            let before = self.stats().writes;
             self.perform(client, Task::Write);
-            assert!(self.tally().writes > before, "a write was not acknowledged");
+            assert!(self.stats().writes > before, "a write was not acknowledged");
         }
     }
 

@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
-use consort_sim::simulator::{Tally, storm};
+use consort_sim::simulator::{Stats, run_seed};
 
 fn check(seeds: Range<u64>) {
-    let mut tally = Tally::default();
+    let mut stats = Stats::default();
     for seed in seeds {
         println!("seed {seed}");
-        tally += storm(seed);
+        stats += run_seed(seed);
     }
-    let Tally { truncations, snapshots_installed, voter_changes, expiries, disk_failures, .. } =
-        tally;
+    let Stats { truncations, snapshots_installed, voter_changes, expiries, disk_failures, .. } =
+        stats;
     let reached = [truncations, snapshots_installed, voter_changes, expiries, disk_failures];
-    assert!(!reached.contains(&0), "the batch leaves something untested: {tally:?}");
+    assert!(!reached.contains(&0), "the batch leaves something untested: {stats:?}");
 }
 
 #[test]
@@ -29,6 +29,6 @@ fn promises_hold_in_the_second_half_of_the_batch() {
 #[test]
 fn a_seed_replays_the_same_run() {
     for seed in 0..10 {
-        assert_eq!(storm(seed), storm(seed));
+        assert_eq!(run_seed(seed), run_seed(seed));
     }
 }

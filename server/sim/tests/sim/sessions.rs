@@ -21,10 +21,10 @@ fn ephemerals(sim: &Simulator, id: MemberId) -> usize {
 fn a_create_that_races_its_sessions_expiry_leaves_nothing_behind() {
     let mut sim = three_voters();
     let client = sim.connect(1, seconds(1));
-    sim.trouble(client, ClientFault::Delay(seconds(3)));
+    sim.inflict_on_client(client, ClientFault::Delay(seconds(3)));
     sim.begin(client, Task::Create("/late", Ephemeral));
     sim.run_for(seconds(4));
-    assert_eq!((sim.tally().expiries, sim.has(3, "/late")), (1, false));
+    assert_eq!((sim.stats().expiries, sim.has(3, "/late")), (1, false));
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn a_session_with_many_ephemerals_ends_in_one_transaction() {
     sim.finish();
     assert_eq!(ephemerals(&sim, 2), 1000);
 
-    sim.trouble(client, ClientFault::Pause(seconds(10)));
+    sim.inflict_on_client(client, ClientFault::Pause(seconds(10)));
     let before = sim.logged(2);
     sim.run_until("the expiry", |sim| ephemerals(sim, 2) < 1000);
     assert_eq!((ephemerals(&sim, 2), sim.logged(2).0), (0, before.0 + 1));
@@ -46,7 +46,7 @@ fn a_session_with_many_ephemerals_ends_in_one_transaction() {
 }
 
 #[test]
-fn idle_sessions_outlive_elections_and_jumps_of_the_clock() {
+fn idle_sessions_survive_elections_and_jumps_of_the_clock() {
     let mut sim = established(Plan { observers: 1, ..Plan::voters(3) });
     let clients = [1, 4].map(|member| sim.connect(member, seconds(4)));
     for (successor, ms) in [(2, 86_400_000), (3, -86_400_000)] {
@@ -54,11 +54,11 @@ fn idle_sessions_outlive_elections_and_jumps_of_the_clock() {
         sim.run_for(seconds(6));
         sim.lead(successor);
     }
-    assert_eq!((sim.tally().expiries, clients.map(|client| sim.connections(client))), (0, [1; 2]));
+    assert_eq!((sim.stats().expiries, clients.map(|client| sim.connections(client))), (0, [1; 2]));
 }
 
 #[test]
-fn a_session_outlives_an_outage_longer_than_its_timeout() {
+fn a_session_survives_an_outage_longer_than_its_timeout() {
     let mut sim = three_voters();
     let client = lock_holder(&mut sim, 1, 2);
     sim.inflict(Fault::CutPower, 1..=3);
@@ -89,7 +89,7 @@ fn a_paused_holder_is_fenced_and_told_that_its_session_has_expired() {
     let token = |sim: &Simulator| sim.inspect(2, |r| r.tree.lookup(LOCK).unwrap().0.czxid);
     sim.finish();
     let (old_token, paused) = (token(&sim), sim.now());
-    sim.trouble(holder, ClientFault::Pause(seconds(5)));
+    sim.inflict_on_client(holder, ClientFault::Pause(seconds(5)));
     sim.run_until("the lock to be free", |sim| !sim.has(2, LOCK));
     assert!((seconds(2)..millis(3200)).contains(&(sim.now() - paused)));
     lock_holder(&mut sim, 2, 2);
@@ -104,27 +104,27 @@ fn a_write_from_a_sessions_old_connection_never_lands_after_its_new_ones() {
     sim.partition(&[1], &[2, 3]);
     sim.begin(client, Task::Write);
     sim.run_for(millis(10));
-    sim.direct(client, &[2]);
-    sim.trouble(client, ClientFault::Reconnect);
+    sim.set_client_members(client, &[2]);
+    sim.inflict_on_client(client, ClientFault::Reconnect);
     sim.write(client, 1);
-    sim.heal();
+    sim.repair_all();
     sim.run_for(seconds(1));
     sim.write(client, 1);
-    assert_eq!(sim.tally().writes, 2);
+    assert_eq!(sim.stats().writes, 2);
     sim.finish();
 }
 
 #[test]
-fn a_lagging_member_does_not_take_a_client_that_has_seen_more() {
+fn a_lagging_member_refuses_a_client_that_has_seen_a_later_zxid() {
     let mut sim = three_voters();
     let client = sim.connect(2, LONG_SESSION);
     sim.inflict(Fault::StallApply, [1]);
     sim.write(client, 3);
-    sim.direct(client, &[1]);
-    sim.trouble(client, ClientFault::Reconnect);
+    sim.set_client_members(client, &[1]);
+    sim.inflict_on_client(client, ClientFault::Reconnect);
     sim.run_for(seconds(2));
     assert!(!sim.client(client).is_connected);
-    sim.heal();
+    sim.repair_all();
     sim.perform(client, Task::Read);
     sim.finish();
 }
@@ -158,9 +158,9 @@ fn a_watch_fires_once_for_a_change_missed_while_reconnecting_and_not_for_a_faile
     sim.perform(watcher, Task::SyncedRead);
     assert!(sim.client(watcher).is_watching());
 
-    sim.trouble(watcher, ClientFault::Pause(seconds(1)));
-    sim.trouble(watcher, ClientFault::Reconnect);
-    sim.direct(watcher, &[3]);
+    sim.inflict_on_client(watcher, ClientFault::Pause(seconds(1)));
+    sim.inflict_on_client(watcher, ClientFault::Reconnect);
+    sim.set_client_members(watcher, &[3]);
     sim.write(writer, 2);
     sim.run_until("the event", |sim| !sim.client(watcher).is_watching());
     sim.write(writer, 1);
@@ -224,10 +224,10 @@ fn a_container_that_is_used_and_emptied_again_as_it_is_reaped_gets_a_new_interva
 }
 
 #[test]
-fn an_expiry_that_a_deposed_leader_sends_again_is_void() {
+fn a_session_expiry_that_a_deposed_leader_sends_again_is_ignored() {
     let mut sim = three_voters();
     let holder = lock_holder(&mut sim, 1, 2);
-    sim.trouble(holder, ClientFault::Pause(seconds(60)));
+    sim.inflict_on_client(holder, ClientFault::Pause(seconds(60)));
     let before = sim.logged(3);
     sim.run_until("the expiry to be proposed", |sim| sim.logged(3) > before);
     sim.partition(&[3], &[1, 2]);

@@ -62,13 +62,13 @@ fn a_new_ensemble_begins_at_the_version_that_all_its_founders_support() {
     assert_eq!(in_force(&sim), Version::V1);
 
     let mut sim = Simulator::new(1, Plan::voters(3));
-    sim.heal();
+    sim.repair_all();
     sim.run_until("the founding", |sim| sim.membership().is_some());
     assert_eq!(in_force(&sim), Version::V2);
 }
 
 #[test]
-fn a_member_that_goes_back_just_as_the_version_rises_is_left_out_and_stops_nobody() {
+fn a_member_that_is_downgraded_just_as_the_version_rises_is_left_out_and_blocks_nobody() {
     let mut sim = on_the_older_release();
     roll(&mut sim, Version::V2, &[1, 3, 4]);
     let leader = sim.await_leader();

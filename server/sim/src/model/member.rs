@@ -9,7 +9,7 @@ use consort_zab::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Replica {
+pub(super) struct ModelMember {
     pub id: MemberId,
     pub incarnation: Incarnation,
     /// `None` while the power is off.
@@ -22,12 +22,13 @@ pub(super) struct Replica {
     starts: u64,
 }
 
-impl Replica {
+impl ModelMember {
     /// What a peer is told of a new link to this member.
     pub fn link_up(&self) -> Input {
         Input::LinkUp { peer: self.id, boot: self.boot(), newest_version: Version::NEWEST }
     }
 
+    /// Unique to this start of this data directory.
     fn boot(&self) -> u64 {
         self.incarnation << 8 | self.starts
     }
@@ -45,6 +46,7 @@ impl Replica {
         }
     }
 
+    /// Recovers from the log as production does: it applies whatever some entry says is committed.
     pub fn start(&mut self) -> &mut Zab {
         self.starts += 1;
         // The clock stands still. Every wait is over at once, which allows more than real timing
@@ -71,6 +73,7 @@ impl Replica {
         self.zab.insert(Zab::new(settings, recovered, Now::default()))
     }
 
+    /// How many entries of the log lie at or before `zxid`.
     fn count_through(&self, zxid: Zxid) -> usize {
         self.log.partition_point(|entry| entry.zxid <= zxid)
     }
@@ -83,8 +86,8 @@ impl Replica {
     }
 
     /// Cuts the power once the disk has done this many more operations.
-    pub fn cut_power(&mut self, survivors: usize) {
-        self.queued.truncate(survivors);
+    pub fn cut_power(&mut self, completed_ops: usize) {
+        self.queued.truncate(completed_ops);
         self.flush();
         self.zab = None;
     }

@@ -14,39 +14,45 @@ use super::Plan;
 /// One turn of what would be a thread or a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Job {
+    /// A member's periodic timer.
     Tick(MemberId),
     Disk(MemberId),
     Snapshot(MemberId),
+    /// A member's state machine applies what has been delivered.
     Apply(MemberId),
+    /// A member serves one client connection.
     Socket(u64),
     Consensus(MemberId),
     Client(usize),
 }
 
-pub(super) struct Agenda {
+/// The simulated clock and the queue of jobs, with the generator that decides every delay.
+pub(super) struct Scheduler {
     pub now: Duration,
     pub rng: Rng,
     plan: Plan,
     jobs: BinaryHeap<Reverse<(Duration, Job)>>,
+    /// Carries jobs from the wakers that production code holds.
     woken: (mpsc::Sender<Job>, mpsc::Receiver<Job>),
 }
 
 /// Members' jobs run only when production would wake them, so a lost wake-up shows as a stall.
-struct Alarm(Job, mpsc::Sender<Job>);
+struct JobWaker(Job, mpsc::Sender<Job>);
 
-impl Wake for Alarm {
+impl Wake for JobWaker {
     fn wake(self: Arc<Self>) {
         self.1.send(self.0).ok();
     }
 }
 
-impl Agenda {
+impl Scheduler {
     pub fn new(rng: Rng, plan: Plan) -> Self {
         Self { now: Duration::ZERO, rng, plan, jobs: BinaryHeap::new(), woken: mpsc::channel() }
     }
 
+    /// Runs the job after the delay that waking a thread takes.
     pub fn waker(&self, job: Job) -> Waker {
-        Arc::new(Alarm(job, self.woken.0.clone())).into()
+        Arc::new(JobWaker(job, self.woken.0.clone())).into()
     }
 
     pub fn at(&mut self, time: Duration, job: Job) {
@@ -58,6 +64,7 @@ impl Agenda {
         self.at(time, job);
     }
 
+    /// A random time from now to `ms` later.
     pub fn within(&mut self, ms: u64) -> Duration {
         self.now + Duration::from_millis(self.rng.u64(..=ms))
     }
@@ -86,6 +93,7 @@ impl Agenda {
             self.now = limit;
             return None;
         };
+        // A thread that is woken twice at the same time runs once.
         while self.jobs.peek() == Some(&next) {
             self.jobs.pop();
         }
