@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::process::{Command, Stdio};
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -79,13 +79,13 @@ fn sessions(options: &Options) -> Result<Vec<String>> {
     let connecting = timed("connected", || {
         let addresses = ensemble.members().iter().map(Member::address).cycle().take(10_000);
         let opening = addresses.map(|address| Opening::new(&address, TIMEOUT));
-        for opening in opening.collect::<Result<Vec<_>>>()? {
+        for opening in opening.collect::<Result<Vec<_>, _>>()? {
             sessions.push(opening.finish()?);
         }
         Ok(())
     })?;
     for (number, session) in sessions.iter_mut().enumerate() {
-        session.each(&[format!("/session{number}")], ephemeral, Ok(()))?;
+        for_each_path(session, &[format!("/session{number}")], ephemeral, Ok(()))?;
     }
     let (leader, memory) = (&ensemble[ensemble.leader()], resident(&ensemble));
     let used = processor_time(leader)?;
@@ -100,23 +100,28 @@ fn sessions(options: &Options) -> Result<Vec<String>> {
 
 fn ephemerals(options: &Options) -> Result<Vec<String>> {
     let ensemble = options.start(Server::Consort);
-    let mut session = Session::open(&ensemble[1].address())?;
-    session.each(&numbered("/ephemeral", 100_000), ephemeral, Ok(()))?;
+    let mut session = Session::open(&ensemble[1])?;
+    for_each_path(&mut session, &numbered("/ephemeral", 100_000), ephemeral, Ok(()))?;
     let bystander = Bystander::start(options, &ensemble)?;
-    Ok(vec![timed("closed", || session.close())?, bystander.finish()?])
+    Ok(vec![timed("closed", || close(session))?, bystander.finish()?])
 }
 
 fn watches(options: &Options) -> Result<Vec<String>> {
     let ensemble = options.start(Server::Consort);
-    let mut session = Session::open(&ensemble[ensemble.follower()].address())?;
+    let mut session = Session::open(&ensemble[ensemble.follower()])?;
     let bystander = Bystander::start(options, &ensemble)?;
     let paths = numbered("/services/absent/instance", 1_000_000);
-    session.each(&paths, |path| Request::Exists { path, watch: true }, Err(ErrorCode::NoNode))?;
+    for_each_path(
+        &mut session,
+        &paths,
+        |path| Request::Exists { path, watch: true },
+        Err(ErrorCode::NoNode),
+    )?;
     let mut figures =
         vec![format!("as they are set, {}", bystander.finish()?), resident(&ensemble)];
     figures.extend(rates(options, &ensemble.connect_string(), "")?);
     let bystander = Bystander::start(options, &ensemble)?;
-    session.close()?;
+    close(session)?;
     figures.push(format!("as it closes, {}", bystander.finish()?));
     Ok(figures)
 }
@@ -126,16 +131,17 @@ fn recursive(options: &Options) -> Result<Vec<String>> {
     let levels = Vec::from_iter((1..=30).map(|depth| "/level".repeat(depth)));
     let mut watched = numbered("/level/elsewhere", 10_000);
     watched.push("/level".into());
-    Session::open(&ensemble[1].address())?.each(&levels, persistent, Ok(()))?;
+    for_each_path(&mut Session::open(&ensemble[1])?, &levels, persistent, Ok(()))?;
     for member in ensemble.members() {
-        let mut session = Session::open(&member.address())?;
-        session.each(&["/".into()], |path| Request::Sync { path }, Ok(()))?;
-        session.each(
+        let mut session = Session::open(member)?;
+        for_each_path(&mut session, &["/".into()], |path| Request::Sync { path }, Ok(()))?;
+        for_each_path(
+            &mut session,
             &watched,
             |path| Request::AddWatch { path, mode: WatchMode::Recursive },
             Ok(()),
         )?;
-        session.drain();
+        thread::spawn(|| session.discard_until_closed());
     }
     rates(options, &(ensemble.connect_string() + &levels[levels.len() - 1]), "")
 }
@@ -246,4 +252,29 @@ fn ephemeral(path: &str) -> Request<'_> {
 
 fn persistent(path: &str) -> Request<'_> {
     Request::Create(Create::new(path, b"", CreateMode::Persistent))
+}
+
+/// Makes one request for each of `paths`, and requires each to come to `expected`.
+fn for_each_path(
+    session: &mut Session,
+    paths: &[String],
+    request: impl Fn(&str) -> Request,
+    expected: Result<(), ErrorCode>,
+) -> Result<()> {
+    /// Few enough that their replies never make the server stop reading.
+    const IN_FLIGHT: usize = 1000;
+    for chunk in paths.chunks(IN_FLIGHT) {
+        let outcomes = session.pipeline(chunk.iter().map(|path| request(path)))?;
+        for (path, outcome) in chunk.iter().zip(outcomes) {
+            ensure!(outcome == expected, "a request for {path} came to {outcome:?}");
+        }
+    }
+    Ok(())
+}
+
+/// Ends the session, and waits until the server has done so.
+fn close(mut session: Session) -> Result<()> {
+    let outcome = session.call(Request::CloseSession);
+    ensure!(outcome.is_ok(), "closing a session came to {outcome:?}");
+    Ok(())
 }

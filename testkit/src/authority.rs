@@ -34,6 +34,7 @@ pub struct Profile<'a> {
 pub struct Credential {
     /// The certificate, then those of any intermediate authorities.
     pub certificate: PathBuf,
+    /// The private key alone, as unencrypted PKCS #8.
     pub key: PathBuf,
     /// The key and the certificates together, as a PEM key store has them.
     pub key_store: PathBuf,
@@ -42,6 +43,7 @@ pub struct Credential {
     _dir: TempDir,
 }
 
+/// A certificate authority with a fresh key, which lives for one test.
 #[derive(Debug)]
 pub struct Authority {
     key: PKey<Private>,
@@ -52,10 +54,12 @@ pub struct Authority {
 }
 
 impl Authority {
+    /// Makes a self-signed root whose subject is `CN=<name>`.
     pub fn new(name: &str) -> Self {
         Self::under(None, name)
     }
 
+    /// Makes an authority that this one signs, for tests of certificate chains.
     pub fn intermediate(&self, name: &str) -> Self {
         Self::under(Some(self), name)
     }
@@ -77,6 +81,7 @@ impl Authority {
         self.issue_as(&Profile { subject: &[("CN", common_name)], names, expires_in: None })
     }
 
+    /// Issues a certificate with any subject or expiry, which [`issue`](Self::issue) cannot.
     pub fn issue_as(&self, profile: &Profile) -> Credential {
         make(Some(self), profile, false).expect("issuing a certificate").2
     }

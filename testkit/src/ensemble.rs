@@ -89,6 +89,7 @@ pub struct Ensemble {
 }
 
 impl Ensemble {
+    /// Begins to describe servers that run `program`.
     pub fn builder(program: Program) -> Builder {
         Builder {
             program,
@@ -147,10 +148,12 @@ impl Ensemble {
         self.dir.path()
     }
 
+    /// Every member in the order of their ids, whether it is up or down.
     pub fn members(&self) -> &[Member] {
         &self.members
     }
 
+    /// The same members, for a test to start, stop or kill.
     pub fn members_mut(&mut self) -> &mut [Member] {
         &mut self.members
     }

@@ -15,10 +15,14 @@ use crate::{Port, Program, wait_for};
 
 const WORD_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The part that a member is configured to play. [`Member::mode`] tells what it does at present.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// The only server, whose `zoo.cfg` has no `server.N` lines.
     Standalone,
+    /// A participant, which votes and can lead.
     Voter,
+    /// It serves clients, but does not vote.
     Observer,
 }
 
@@ -26,12 +30,17 @@ pub enum Role {
 /// A member that is apart listens on its own [`ip`](Member::ip), not at [`Port::address`].
 #[derive(Debug)]
 pub struct Ports {
+    /// `clientPort`, for clients and four-letter words.
     pub client: Port,
+    /// The quorum port: the first in its `server.N` line.
     pub peer: Port,
+    /// The election port: the second in its `server.N` line.
     pub election: Port,
     /// Consort's `admin.serverPort`.
     pub http: Port,
+    /// Free for `secureClientPort`.
     pub secure: Port,
+    /// Free for the admin API, which the operator calls.
     pub admin: Port,
 }
 
@@ -42,10 +51,14 @@ struct Machine {
     disk: SlowDisk,
 }
 
+/// One server: its files, its ports and, while it runs, its process. Dropping it kills the process.
 #[derive(Debug)]
 pub struct Member {
+    /// Its `myid`, by which an [`Ensemble`](crate::Ensemble) is indexed.
     pub id: u8,
+    /// The role that its `server.N` line gives it.
     pub role: Role,
+    /// They stay reserved while it is down, so that it can start again on the same ones.
     pub ports: Ports,
     program: Program,
     dir: PathBuf,
@@ -93,10 +106,12 @@ impl Member {
         &self.dir
     }
 
+    /// Its `dataDir`, which holds `myid` and all that it stores.
     pub fn data_dir(&self) -> PathBuf {
         self.dir.join("data")
     }
 
+    /// The path of its configuration, which [`configure`](Self::configure) edits.
     pub fn zoo_cfg(&self) -> PathBuf {
         self.dir.join("zoo.cfg")
     }
@@ -227,6 +242,7 @@ impl Member {
         kill_process(Pid::from_child(process), signal).expect("sending a signal");
     }
 
+    /// The id of its process. Panics if it is down.
     pub fn pid(&self) -> u32 {
         self.process.as_ref().expect("the member is running").id()
     }

@@ -19,11 +19,13 @@ pub struct Port {
 }
 
 impl Port {
+    /// Picks a free port at random.
     pub fn reserve() -> Self {
         let start = fastrand::u16(RANGE);
         (start..RANGE.end).chain(RANGE.start..start).find_map(Self::claim).expect("no port is free")
     }
 
+    /// Picks `count` free ports in a row, as `consort dev` needs.
     pub fn reserve_consecutive(count: u16) -> Vec<Self> {
         let from = |first: u16| (first..first + count).map(Self::claim).collect();
         let mut starts = std::iter::repeat_with(|| fastrand::u16(RANGE)).take(RANGE.len());
@@ -40,10 +42,12 @@ impl Port {
         Some(Self { number, _lock: lock })
     }
 
+    /// The bare number, with no host.
     pub fn number(&self) -> u16 {
         self.number
     }
 
+    /// The port on loopback, to bind or to connect to.
     pub fn socket_addr(&self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.number).into()
     }

@@ -7,14 +7,26 @@ use std::sync::LazyLock;
 /// Starts quickly and stays small, which suits a test but not a benchmark.
 const FRUGAL_JVM: [&str; 3] = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
 
+/// The server that a member runs. Both kinds take the same `zoo.cfg`.
 #[derive(Clone, Debug)]
 pub enum Program {
-    Consort { binary: PathBuf },
-    ZooKeeper { classpath: String, jvm_options: Vec<String> },
+    /// `consort serve`.
+    Consort {
+        /// The path of the `consort` executable.
+        binary: PathBuf,
+    },
+    /// Apache ZooKeeper's `QuorumPeerMain`, on the `java` that is on `PATH`.
+    ZooKeeper {
+        /// The jars of a release, as `java -cp` takes them.
+        classpath: String,
+        /// Arguments for `java` itself, such as the size of the heap.
+        jvm_options: Vec<String>,
+    },
 }
 
 impl Program {
-    /// In the `consort` package's tests, `binary` is `env!("CARGO_BIN_EXE_consort")`.
+    /// The build of Consort at `binary`. A test takes that path from Cargo's `CARGO_BIN_EXE_*`
+    /// variable, so that it never runs a stale build.
     pub fn consort(binary: impl Into<PathBuf>) -> Self {
         Self::Consort { binary: binary.into() }
     }

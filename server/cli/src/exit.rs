@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use zookeeper_client::Error as ZkError;
 
+use crate::client_error::is_connection_loss;
 use crate::output::{self, ClosedPipe};
-use crate::session::is_connection_loss;
 
 pub const FAILURE: u8 = 1;
 pub const USAGE: u8 = 2;

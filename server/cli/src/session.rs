@@ -7,12 +7,8 @@ use zookeeper_client::{
     WatchedEvent,
 };
 
+use crate::client_error::is_connection_loss;
 use crate::{connection, exit, output};
-
-/// The client reports a reset or silent connection as `Custom`.
-pub fn is_connection_loss(error: &ZkError) -> bool {
-    matches!(error, ZkError::ConnectionLoss | ZkError::Custom(_))
-}
 
 /// Repeats a request that is safe to repeat, until it is answered or the session ends.
 pub async fn retry<T, F>(request: impl Fn() -> F) -> Result<T, ZkError>
@@ -25,10 +21,6 @@ where
             outcome => return outcome,
         }
     }
-}
-
-pub fn has_expired(error: &anyhow::Error) -> bool {
-    error.downcast_ref() == Some(&ZkError::SessionExpired)
 }
 
 /// Replaces an expired session, however long the ensemble is away.

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use zookeeper_client::{AddWatchMode, Client, Error as ZkError, EventType, Stat, WatchedEvent};
 
+use crate::client_error::is_session_expiry;
 use crate::connection;
 use crate::output::{self, Format};
 use crate::session::{self, Subscription, retry};
@@ -57,9 +58,7 @@ pub async fn run(args: Args, connection: &connection::Options, format: Format) -
     let mut stream = Stream { args, format, told: None, horizon: 0, printed: 0 };
     loop {
         match stream.follow(&client).await {
-            Err(error) if session::has_expired(&error) => {
-                client = session::renew(connection).await?
-            }
+            Err(error) if is_session_expiry(&error) => client = session::renew(connection).await?,
             outcome => {
                 connection::close(client).await;
                 return outcome.context(stream.args.path);

@@ -23,6 +23,7 @@ pub const RECOVERY_LIMIT: Duration = Duration::from_secs(20);
 pub struct Service {
     /// Of one client on each member.
     pub reads: Tally,
+    /// Of the writes that the situation makes.
     pub writes: Tally,
 }
 
@@ -36,7 +37,7 @@ pub struct SlowFollower {
 }
 
 fn open(member: &Member) -> Session {
-    Session::open(&member.address()).expect("a session, before anything is slow")
+    Session::open(member).expect("a session, before anything is slow")
 }
 
 /// Creates the probes' znodes, and waits until every member has them.
@@ -115,13 +116,15 @@ pub fn slow_links(
     slow_down(ensemble.network());
     sleep(settling);
     let settled = Instant::now();
-    let write_twice = |address: String| match Session::open(&address) {
+    let write_twice = |member| match Session::open(member) {
         Ok(mut session) => (0..2).map(|_| Tally::of(|| session.call(set(b"value")))).sum(),
         Err(_) => Tally { answers: Vec::new(), failures: 2 },
     };
-    let addresses = ensemble.members().iter().map(Member::address);
-    let writers = Vec::from_iter(addresses.map(|it| thread::spawn(move || write_twice(it))));
-    let writes = writers.into_iter().map(|it| it.join().expect("the writer does not panic")).sum();
+    let writes = thread::scope(|scope| {
+        let members = ensemble.members().iter();
+        let writers = Vec::from_iter(members.map(|it| scope.spawn(move || write_twice(it))));
+        writers.into_iter().map(|it| it.join().expect("the writer does not panic")).sum()
+    });
     Service { reads: Probe::finish_all(readers).since(settled), writes }
 }
 

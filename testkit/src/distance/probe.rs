@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, sleep};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use consort_wire::Request;
+use consort_wire::{ErrorCode, Request};
 
 use super::tally::{Answer, Tally};
 use crate::{Member, Opening, Session};
@@ -57,21 +56,25 @@ impl Probe {
         Self::start(member, WRITER_TIMEOUT, move |session| {
             session.call(Request::GetData { path: WATCHED, watch: true })?;
             writer.call(Request::SetData { path: WATCHED, data: None, version: -1 })?;
-            session.await_event()
+            // No request is in flight, so only an event can come.
+            session.receive().map(drop).or(Err(ErrorCode::ConnectionLoss))
         })
     }
 
     fn start(
         member: &Member,
         timeout: Duration,
-        mut request: impl FnMut(&mut Session) -> Result<()> + Send + 'static,
+        mut request: impl FnMut(&mut Session) -> Result<(), ErrorCode> + Send + 'static,
     ) -> Self {
         let (address, progress) = (member.address(), Arc::<Progress>::default());
         let shared = progress.clone();
         let thread = thread::spawn(move || {
             let (mut tally, mut held) = (Tally::default(), None);
             while !shared.must_stop.load(Relaxed) {
-                let open = || Opening::new(&address, timeout)?.finish();
+                let open = || {
+                    let session = Opening::new(&address, timeout).and_then(Opening::finish);
+                    session.or(Err(ErrorCode::ConnectionLoss))
+                };
                 let outcome = held.take().map_or_else(open, Ok).and_then(|mut session| {
                     tally.answers.push(Answer::time(|| request(&mut session))?);
                     *shared.last_answer.lock().unwrap() = Some(Instant::now());

@@ -4,7 +4,7 @@ use std::fmt;
 use std::iter::Sum;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use consort_wire::ErrorCode;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Answer {
@@ -13,7 +13,7 @@ pub(super) struct Answer {
 }
 
 impl Answer {
-    pub fn time(request: impl FnOnce() -> Result<()>) -> Result<Self> {
+    pub fn time(request: impl FnOnce() -> Result<(), ErrorCode>) -> Result<Self, ErrorCode> {
         let asked = Instant::now();
         request()?;
         Ok(Self { asked, took: asked.elapsed() })
@@ -34,7 +34,7 @@ pub struct Tally {
 
 impl Tally {
     /// Makes one request.
-    pub(super) fn of(request: impl FnOnce() -> Result<()>) -> Self {
+    pub(super) fn of(request: impl FnOnce() -> Result<(), ErrorCode>) -> Self {
         match Answer::time(request) {
             Ok(answer) => Self { answers: vec![answer], failures: 0 },
             Err(_) => Self { answers: Vec::new(), failures: 1 },

@@ -15,9 +15,10 @@ use zookeeper_client::{Client, CreateMode, Error as ZkError};
 
 use super::job::{self, Job, Signals};
 use super::{Common, absence, await_service, own_node};
+use crate::client_error::{is_connection_loss, is_session_expiry};
 use crate::connection::{self, parse_duration};
 use crate::exit::{self, failure};
-use crate::session::{self, is_connection_loss, retry};
+use crate::session::{self, retry};
 use crate::walk::child_path;
 use crate::znode::create_parents;
 
@@ -83,7 +84,7 @@ impl Args {
             match self.queue(client).await {
                 Ok(Some(acquired)) => return Ok(acquired),
                 Ok(None) => {}
-                Err(error) if session::has_expired(&error) => {
+                Err(error) if is_session_expiry(&error) => {
                     *client = session::renew(connection).await?;
                 }
                 Err(error) => return Err(error),

@@ -11,7 +11,8 @@ use zookeeper_client::{Client, CreateMode, Error as ZkError};
 
 use super::job::{self, Job, Signals};
 use super::{Common, absence, await_service, own_node};
-use crate::session::{self, is_connection_loss, retry};
+use crate::client_error::{is_connection_loss, is_session_expiry};
+use crate::session::{self, retry};
 use crate::znode::{create_parents, value};
 use crate::{connection, exit, output};
 
@@ -105,7 +106,7 @@ impl Args {
                 Ok(())
             };
             if let Err(error) = step.await
-                && !session::has_expired(&error)
+                && !is_session_expiry(&error)
             {
                 exit::complain(&error.context("cannot keep the entry"));
                 sleep(Duration::from_secs(5)).await;

@@ -11,9 +11,9 @@ use serde::Serialize;
 use zookeeper_client::{Error as ZkError, Stat};
 
 use super::{Scope, stat};
+use crate::client_error::is_connection_loss;
 use crate::exit::{self, failure};
 use crate::output::{self, Data, Format};
-use crate::session::is_connection_loss;
 
 /// Far past what any server is set to take.
 const LARGEST: u64 = 64 << 20;

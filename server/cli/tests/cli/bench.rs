@@ -1,14 +1,14 @@
-use consort_testkit::Program;
+use consort_testkit::{Program, failed, succeeded};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::{Cli, consort, failed, servers, succeeded};
+use crate::harness::{cli_for, cli_of, consort, servers};
 
 against_both!(every_workload_runs_and_tidies_up);
 
 fn every_workload_runs_and_tidies_up(program: Program) {
     let server = servers(program).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     let workloads = "set create get mixed multi set-medium set-blocking children get-blocking \
                      set-serial set-large watch failover";
     let reports = cli.json(&format!("bench -d 100ms -c 3 -k 20 {workloads}"));
@@ -25,8 +25,9 @@ fn every_workload_runs_and_tidies_up(program: Program) {
 #[test]
 fn a_fill_counts_the_nodes_that_it_leaves() {
     let server = servers(consort()).start();
-    Cli::of(&server).ok("create /chroot");
-    let (cli, ann) = (Cli(format!("{}/chroot", server[1].address())), "--auth digest:ann:secret");
+    cli_of(&server).ok("create /chroot");
+    let (cli, ann) =
+        (cli_for(format!("{}/chroot", server[1].address())), "--auth digest:ann:secret");
     let report = &cli.json(&format!("{ann} bench fill -n 1001 -k 7 --threads 2"))[0];
     assert_eq!(report["operations"], 1001);
     let root = report["root"].as_str().unwrap().strip_prefix("/chroot").unwrap();
@@ -38,7 +39,7 @@ fn a_fill_counts_the_nodes_that_it_leaves() {
 #[test]
 fn the_serial_writer_reports_a_dropped_connection() {
     let mut server = servers(consort()).start();
-    let mut writer = Cli::of(&server).spawn("--json bench failover -k 1 -d 1h");
+    let mut writer = cli_of(&server).spawn("--json bench failover -k 1 -d 1h");
     writer.await_output("running");
     server[1].restart();
     server.await_serving();
@@ -50,7 +51,7 @@ fn the_serial_writer_reports_a_dropped_connection() {
 #[test]
 fn a_wrong_answer_fails_the_run() {
     let server = servers(consort()).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     let mut reader = cli.spawn("bench get-blocking -c 1 -k 1 -d 1h");
     reader.await_output("running");
     let root = cli.ok("ls /").lines().next().unwrap().to_owned();

@@ -1,16 +1,16 @@
 use std::fs;
 
-use consort_testkit::{Authority, Port};
+use consort_testkit::{Authority, Port, succeeded};
 
-use crate::harness::{Cli, consort, servers, succeeded};
+use crate::harness::{cli_for, cli_of, consort, servers};
 
 #[test]
 fn a_server_that_is_not_there_is_named_with_the_cause() {
     let port = Port::reserve();
-    let cli = Cli(port.address());
+    let cli = cli_for(port.address());
     cli.fails("--timeout 300ms ls /", 69, &format!("{}: Connection refused", port.address()));
     cli.fails("status", 69, "Connection refused");
-    Cli("host:port".into()).fails("ls /", 2, "is not HOST[:PORT]");
+    cli_for("host:port".into()).fails("ls /", 2, "is not HOST[:PORT]");
 }
 
 #[test]
@@ -18,7 +18,7 @@ fn a_member_without_a_quorum_says_so() {
     let mut ensemble = servers(consort()).voters(3).build();
     ensemble[1].start();
     consort_testkit::wait_until("the port to open", || ensemble[1].word("srvr").is_ok());
-    Cli(ensemble[1].address()).fails("--timeout 300ms ls /", 69, "it has no quorum");
+    cli_for(ensemble[1].address()).fails("--timeout 300ms ls /", 69, "it has no quorum");
 }
 
 #[test]
@@ -26,7 +26,7 @@ fn credentials_come_from_files_as_editors_save_them() {
     let server = servers(consort()).start();
     let file = server.dir().join("identities");
     fs::write(&file, "\u{feff}digest:ann:secret\r\n\r\ndigest:bob:pass:word\r\n").unwrap();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     cli.ok("--auth digest:bob:pass:word create /bobs x auth::r");
     let whoami = cli.command("whoami").env("CONSORT_AUTH_FILE", &file).output().unwrap();
     assert_eq!(succeeded(whoami), "digest: ann\ndigest: bob\nip: 127.0.0.1\n");
@@ -43,7 +43,7 @@ fn the_super_users_password_file_logs_in_unless_another_login_is_given() {
     server[1].configure(format!("consort.usersDir={}", users.display()));
     server[1].configure(format!("consort.superPasswordFile={}", password.display()));
     server.start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     cli.fails("ls /", 7, "AuthFailed");
     cli.fails("--sasl ann:guess ls /", 7, "AuthFailed");
     let in_pod = |line| {
@@ -66,7 +66,7 @@ fn tls_carries_sessions_and_status() {
         authority.trust_store().display()
     ));
     server.start();
-    let cli = Cli(server[1].ports.secure.address());
+    let cli = cli_for(server[1].ports.secure.address());
     let identity = format!("--tls-cert {}", ann.key_store.display());
     let tls = format!("--tls-ca {} {identity}", authority.trust_store().display());
     assert!(cli.ok(&format!("{tls} whoami")).contains("x509: CN=ann"));
@@ -84,6 +84,6 @@ fn bash_completes_commands() {
         COMP_WORDS=(consort getA) COMP_CWORD=1
         _consort consort getA consort
         echo "${COMPREPLY[@]}""#;
-    let output = Cli(String::new()).program("bash").args(["-c", script]).output().unwrap();
+    let output = cli_for(String::new()).program("bash").args(["-c", script]).output().unwrap();
     assert_eq!(succeeded(output), "getAcl getAllChildrenNumber\n");
 }

@@ -1,8 +1,8 @@
-use consort_testkit::{Ensemble, Port, Program, wait_until};
+use consort_testkit::{Cli, Ensemble, Port, Program, failed, succeeded, text, wait_until};
 use serde_json::{Value, json};
 
 use crate::balancer::round_robin;
-use crate::harness::{Cli, consort, failed, servers, succeeded, text};
+use crate::harness::{cli_for, cli_of, consort, servers};
 use crate::tmux::Tmux;
 
 against_both!(
@@ -21,8 +21,8 @@ fn status_finds_every_member_from_one(program: Program) {
     // By default only `srvr` is allowed.
     let mut ensemble = servers(program).voters(3).start();
     let (leader, follower) = (ensemble.leader(), ensemble.follower());
-    let cli = Cli(format!("localhost:{}", ensemble[leader].ports.client));
-    let holder = Cli(ensemble[follower].address()).spawn("watch /");
+    let cli = cli_for(format!("localhost:{}", ensemble[leader].ports.client));
+    let holder = cli_for(ensemble[follower].address()).spawn("watch /");
     holder.await_output("Watching");
 
     let each = |value: &dyn Fn(u8) -> Value| Value::from_iter((1..=3).map(value));
@@ -67,7 +67,7 @@ fn assert_rows_are_true(cli: &Cli, ensemble: &Ensemble, exit_code: i32) {
 
 fn each_row_is_its_members_own_through_a_balancer(program: Program) {
     let mut ensemble = servers(program).voters(3).config(OPERATORS_WORDS).start();
-    let cli = Cli(round_robin(&ensemble));
+    let cli = cli_for(round_robin(&ensemble));
     assert_rows_are_true(&cli, &ensemble, 0);
     assert_eq!(column(&cli.json("top -n 1 -i 10ms"), "state"), true_states(&ensemble));
 
@@ -81,7 +81,7 @@ fn each_row_is_its_members_own_through_a_balancer(program: Program) {
 fn members_that_only_a_balancer_reaches_are_known_by_their_answers() {
     let plan = servers(consort()).voters(3).without_client_addresses();
     let mut ensemble = plan.config(OPERATORS_WORDS).start();
-    let cli = Cli(round_robin(&ensemble));
+    let cli = cli_for(round_robin(&ensemble));
     assert_rows_are_true(&cli, &ensemble, 0);
     assert_eq!(column(&cli.json("top -n 1 -i 10ms"), "state"), true_states(&ensemble));
 
@@ -93,9 +93,9 @@ fn members_that_only_a_balancer_reaches_are_known_by_their_answers() {
 fn an_answer_with_no_id_is_credited_only_where_one_member_answers(program: Program) {
     let plan = servers(program).voters(3).without_client_addresses();
     let ensemble = plan.config("4lw.commands.whitelist=conf,srvr").start();
-    assert_rows_are_true(&Cli::of(&ensemble), &ensemble, 0);
+    assert_rows_are_true(&cli_of(&ensemble), &ensemble, 0);
 
-    let printed = Cli(round_robin(&ensemble)).fails("--json status", 8, "1 of 3 members serve");
+    let printed = cli_for(round_robin(&ensemble)).fails("--json status", 8, "1 of 3 members serve");
     let status: Value = serde_json::from_str(&printed).unwrap();
     assert_eq!(column(&status, "id"), json!([1, 2, 3, null]));
     assert!((0..3).all(|row| status[row]["state"] == "UNREACHABLE"), "{status}");
@@ -105,7 +105,7 @@ fn an_answer_with_no_id_is_credited_only_where_one_member_answers(program: Progr
 fn status_shows_the_ensemble_version_and_who_holds_it_back() {
     let mut ensemble =
         servers(Program::released_consort()).voters(3).config(OPERATORS_WORDS).start();
-    let cli = Cli::of(&ensemble);
+    let cli = cli_of(&ensemble);
     let await_last_line = |line: &str| {
         let ends_with_it = || text(&cli.feed("status", "").stdout).lines().last() == Some(line);
         wait_until(line, ends_with_it);
@@ -135,7 +135,7 @@ fn status_shows_the_ensemble_version_and_who_holds_it_back() {
 #[test]
 fn without_mntr_the_version_comes_from_the_status_page() {
     let server = servers(consort()).voters(1).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     cli.fails("status", 0, "add mntr to 4lw.commands.whitelist or give --status-port");
     let with_page = format!("status --status-port {}", server[1].ports.http);
     wait_until("version 2", || cli.ok(&with_page).ends_with("\nEnsemble version 2\n"));
@@ -154,7 +154,7 @@ fn status_pages_stand_in_for_closed_client_ports() {
             .configure(format!("{line}\nadmin.serverAddress={own}\nadmin.serverPort={http}"));
     }
     ensemble.start();
-    let cli = Cli(ensemble[1].address());
+    let cli = cli_for(ensemble[1].address());
     cli.fails("status", 8, "1 of 3 members serve");
 
     let status = cli.command("--json status").env("CONSORT_STATUS_PORT", http.to_string()).output();
@@ -168,15 +168,15 @@ fn status_pages_stand_in_for_closed_client_ports() {
 fn top_follows_load_and_an_election() {
     let mut ensemble = servers(consort()).voters(3).config("4lw.commands.whitelist=*").start();
     let leader = ensemble.leader();
-    let cli = Cli(ensemble[leader].address());
+    let cli = cli_for(ensemble[leader].address());
     let tmux = Tmux::open(&cli);
     tmux.enter("consort top -i 200ms");
     tmux.await_text("3 of 3 serving");
     tmux.await_text(" 0 writes/s");
 
-    let mut writer = Cli::of(&ensemble).program("sh");
+    let mut writer = cli_of(&ensemble).program("sh");
     writer.args(["-c", "yes 'set / x' | head -n 300 | consort shell"]);
-    let mut writer = crate::harness::Running::start(writer);
+    let mut writer = consort_testkit::Running::start(writer);
     tmux.await_screen("writes", |screen| {
         screen.contains("writes/s") && !screen.contains(" 0 writes/s")
     });
@@ -190,7 +190,7 @@ fn top_follows_load_and_an_election() {
     tmux.press(&["q"]);
     assert!(!tmux.await_prompt("bash>").contains("LEADING"));
 
-    let sample = Cli::of(&ensemble).json("top -n 1 -i 100ms");
+    let sample = cli_of(&ensemble).json("top -n 1 -i 100ms");
     let survivor = &sample[usize::from(ensemble.leader()) - 1];
     assert!(survivor["requestsPerSecond"].is_number() && survivor["watches"] == 0, "{survivor}");
 }

@@ -1,16 +1,16 @@
 use std::fs;
 
-use consort_testkit::{Program, wait_until};
+use consort_testkit::{Cli, Program, Running, failed, succeeded, wait_until};
 use rustix::process::Signal;
 
-use crate::harness::{Cli, Running, consort, failed, is_alive, servers, succeeded};
+use crate::harness::{cli_of, consort, is_alive, servers};
 use crate::tmux::Tmux;
 
 against_both!(twenty_contenders_never_overlap_through_the_leaders_death);
 
 fn twenty_contenders_never_overlap_through_the_leaders_death(program: Program) {
     let mut ensemble = servers(program).voters(3).config("maxSessionTimeout=60000").start();
-    let cli = Cli::of(&ensemble);
+    let cli = cli_of(&ensemble);
     let (log, gate) = (ensemble.dir().join("log"), ensemble.dir().join("gate"));
     // The fifth holder is still inside when the leader dies, and the sixth follows at once.
     let turn = format!(
@@ -52,7 +52,7 @@ fn stubborn_holder(cli: &Cli, options: &str) -> (Running, String) {
 #[test]
 fn the_lock_goes_to_contenders_in_the_order_they_came() {
     let server = servers(consort()).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     let (mut holder, pid) = stubborn_holder(&cli, "");
     cli.fails("lock --no-wait /l -- true", 75, "the lock is taken");
     cli.fails("lock --wait 100ms /l -- true", 75, "the lock is taken");
@@ -80,7 +80,7 @@ fn the_lock_goes_to_contenders_in_the_order_they_came() {
 #[test]
 fn the_programs_outcome_is_the_locks() {
     let server = servers(consort()).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     assert_eq!(succeeded(cli.feed("lock /l -- cat", "through")), "through");
     assert_eq!(cli.ok("lock --data me /l -- sh -c 'consort get $CONSORT_LOCK_NODE'"), "me");
     cli.fails("lock /l -- sh -c 'exit 42'", 42, "");
@@ -91,7 +91,7 @@ fn the_programs_outcome_is_the_locks() {
 #[test]
 fn a_holder_stops_when_its_node_is_deleted() {
     let server = servers(consort()).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     let (mut holder, pid) = stubborn_holder(&cli, "");
     cli.ok("deleteall /l");
     failed(holder.finish(), 76, "its node was deleted");
@@ -101,7 +101,7 @@ fn a_holder_stops_when_its_node_is_deleted() {
 #[test]
 fn a_holder_stops_when_the_ensemble_goes_silent() {
     let mut server = servers(consort()).start();
-    let (mut holder, pid) = stubborn_holder(&Cli::of(&server), "--session-timeout 3s");
+    let (mut holder, pid) = stubborn_holder(&cli_of(&server), "--session-timeout 3s");
     server[1].pause();
     failed(holder.finish(), 76, "has not confirmed it in time");
     wait_until("the program's child to end", || !is_alive(&pid));
@@ -110,7 +110,7 @@ fn a_holder_stops_when_the_ensemble_goes_silent() {
 #[test]
 fn a_holder_outlasts_a_lost_connection() {
     let mut server = servers(consort()).config("maxSessionTimeout=60000").start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     let (mut holder, pid) = stubborn_holder(&cli, "--session-timeout 60s");
     server[1].restart();
     server.await_serving();
@@ -122,7 +122,7 @@ fn a_holder_outlasts_a_lost_connection() {
 #[test]
 fn a_lock_whose_program_ends_during_an_outage_is_released_afterwards() {
     let mut server = servers(consort()).config("maxSessionTimeout=60000").start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     let (mut holder, pid) = stubborn_holder(&cli, "--session-timeout 60s");
     server[1].kill();
     holder.signal(Signal::TERM);
@@ -136,7 +136,7 @@ fn a_lock_whose_program_ends_during_an_outage_is_released_afterwards() {
 fn the_program_is_gone_before_the_lock_moves_on_from_a_killed_or_frozen_holder() {
     for signal in [Signal::KILL, Signal::STOP] {
         let server = servers(consort()).start();
-        let cli = Cli::of(&server);
+        let cli = cli_of(&server);
         let (holder, pid) = stubborn_holder(&cli, "--session-timeout 3s");
         holder.signal(signal);
         let stat = format!("sh -c 'cat /proc/{}/stat; true'", pid.trim());
@@ -148,7 +148,7 @@ fn the_program_is_gone_before_the_lock_moves_on_from_a_killed_or_frozen_holder()
 #[test]
 fn the_program_has_the_terminal_and_gives_it_back() {
     let server = servers(consort()).start();
-    let tmux = Tmux::open(&Cli::of(&server));
+    let tmux = Tmux::open(&cli_of(&server));
     tmux.enter("sh -c 'consort lock /l -- sed s/^/got:/; read last; echo after:$last'");
     tmux.enter("one");
     tmux.await_text("got:one");
@@ -156,7 +156,7 @@ fn the_program_has_the_terminal_and_gives_it_back() {
     tmux.enter("two");
     tmux.await_text("got:two");
     tmux.press(&["C-c"]);
-    Cli::of(&server).ok("lock /l -- true");
+    cli_of(&server).ok("lock /l -- true");
     tmux.enter("three");
     tmux.await_text("after:three");
 }

@@ -1,12 +1,14 @@
 use std::fs;
 
-use crate::harness::{Cli, consort, failed, servers, succeeded};
+use consort_testkit::{failed, succeeded};
+
+use crate::harness::{cli_of, consort, servers};
 use crate::tmux::Tmux;
 
 #[test]
 fn a_script_runs_in_one_session() {
     let server = servers(consort()).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     let script = "\u{feff}# As Notepad saves it.\r\ncreate -e /mine 'two words'\r\n\r\n\
                   getEphemerals\r\nget -w /mine\r\nset /mine x\r\n\
                   addWatch /mine\r\nremovewatches /mine\r\nset /mine y\r\nquit\r\nget /none";
@@ -17,7 +19,7 @@ fn a_script_runs_in_one_session() {
 #[test]
 fn a_script_stops_at_its_first_failure_unless_told_otherwise() {
     let server = servers(consort()).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     let script = "ls /\nget /none\nls /";
     assert_eq!(failed(cli.feed("shell", script), 3, "line 2: /none"), "zookeeper\n");
     assert_eq!(failed(cli.feed("shell -k", script), 3, "line 2"), "zookeeper\nzookeeper\n");
@@ -29,10 +31,10 @@ fn a_script_stops_at_its_first_failure_unless_told_otherwise() {
 #[test]
 fn a_terminal_has_completion_events_and_history() {
     let server = servers(consort()).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     cli.script("create -p '/services/web one'\ncreate /services/worker");
     succeeded(cli.feed("set '/services/web one' -", "\x1b[2Jplain\x07"));
-    let (tmux, prompt) = (Tmux::open(&cli), format!("{}>", cli.0));
+    let (tmux, prompt) = (Tmux::open(&cli), format!("{}>", cli.server));
     tmux.enter("consort shell");
     tmux.await_prompt(&prompt);
 
@@ -68,8 +70,8 @@ fn a_terminal_has_completion_events_and_history() {
 #[test]
 fn lines_that_are_typed_ahead_or_pasted_all_run() {
     let server = servers(consort()).start();
-    let cli = Cli::of(&server);
-    let (tmux, prompt) = (Tmux::open(&cli), format!("{}>", cli.0));
+    let cli = cli_of(&server);
+    let (tmux, prompt) = (Tmux::open(&cli), format!("{}>", cli.server));
     tmux.enter("consort shell");
     tmux.await_prompt(&prompt);
     tmux.press(&["create /a", "Enter", "create /a/b", "Enter"]);

@@ -1,9 +1,7 @@
 //! A real terminal.
 
-use consort_testkit::wait_for;
+use consort_testkit::{Cli, succeeded, wait_for};
 use tempfile::TempDir;
-
-use crate::harness::{Cli, succeeded};
 
 /// An interactive bash in a tmux server of its own.
 pub struct Tmux {

@@ -1,14 +1,14 @@
-use consort_testkit::Program;
+use consort_testkit::{Program, succeeded};
 use rustix::process::Signal;
 
-use crate::harness::{Cli, consort, servers, succeeded};
+use crate::harness::{cli_of, consort, servers};
 
 against_both!(changes_made_while_it_was_away_are_reported);
 
 #[test]
 fn each_change_is_one_line_with_the_new_value() {
     let server = servers(consort()).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     let mut watch = cli.spawn("watch -n 4 /config");
     watch.await_output("Watching");
     succeeded(cli.feed("create /config -", "a\tb\nc\\\x1b"));
@@ -23,7 +23,7 @@ fn each_change_is_one_line_with_the_new_value() {
 
 fn changes_made_while_it_was_away_are_reported(program: Program) {
     let mut server = servers(program).start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     cli.script("create /c\ncreate /c/gone\ncreate /c/kept 1\ncreate /c/reborn 1");
     let watch = cli.spawn("watch -R /c");
     let brief = cli.spawn("--session-timeout 1s watch -R /c");

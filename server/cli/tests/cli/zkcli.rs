@@ -3,9 +3,9 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use consort_testkit::{Program, zookeeper_classpath};
+use consort_testkit::{Program, text, zookeeper_classpath};
 
-use crate::harness::{Cli, servers, text};
+use crate::harness::{cli_of, servers};
 
 /// Each case runs on a tree of its own, in which `@`, `@/a`, `@/a/x` and `@/b` exist.
 const CASES: &[&str] = &[
@@ -82,7 +82,7 @@ fn every_watch_reports_the_events_that_zkcli_reports() {
     let printed = text(&zkcli.stdout).replace("/theirs", "/ours");
     let theirs = Vec::from_iter(printed.lines().filter_map(zkcli_event));
 
-    let shell = Cli::of(&server).feed("shell --keep-going", script("/ours"));
+    let shell = cli_of(&server).feed("shell --keep-going", script("/ours"));
     let ours = Vec::from_iter(text(&shell.stdout).lines().map(str::to_owned));
 
     let cases = CASES.iter().enumerate().map(|(number, case)| (format!("/ours/{number}/"), *case));

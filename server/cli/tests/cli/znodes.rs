@@ -1,9 +1,9 @@
 use std::process::Command;
 
-use consort_testkit::{Ensemble, Program, zookeeper_classpath};
+use consort_testkit::{Cli, Ensemble, Program, failed, succeeded, zookeeper_classpath};
 use serde_json::json;
 
-use crate::harness::{Cli, consort, failed, servers, succeeded};
+use crate::harness::{cli_for, cli_of, consort, servers};
 
 against_both!(
     nodes_are_created_read_changed_and_deleted,
@@ -15,7 +15,7 @@ against_both!(
 
 fn standalone(program: Program) -> (Ensemble, Cli) {
     let server = servers(program).config("extendedTypesEnabled=true\nenforceQuota=true").start();
-    let cli = Cli::of(&server);
+    let cli = cli_of(&server);
     (server, cli)
 }
 
@@ -24,7 +24,7 @@ fn standalone(program: Program) -> (Ensemble, Cli) {
 fn assert_zk_cli_prints(cli: &Cli, line: &str, ours: &str) {
     let mut java = Command::new("java");
     java.args(["-Duser.timezone=UTC", "-XX:TieredStopAtLevel=1", "-cp", zookeeper_classpath()]);
-    java.args(["org.apache.zookeeper.ZooKeeperMain", "-server", &cli.0]);
+    java.args(["org.apache.zookeeper.ZooKeeperMain", "-server", &cli.server]);
     // Another thread prints the event of connecting. Unless the command waits for that, the event
     // can land in the middle of the command's own output.
     java.arg("-waitforconnection").args(line.split(' '));
@@ -66,7 +66,7 @@ fn nodes_are_created_read_changed_and_deleted(program: Program) {
     cli.fails("set /a", 2, "needs DATA");
     cli.ok("delete -v 0 /a/box");
     assert_eq!(cli.ok("create -p /x/y/z"), "/x/y/z\n");
-    assert_eq!(Cli(format!("{}/x", cli.0)).ok("ls -R /"), "/\n/y\n/y/z\n");
+    assert_eq!(cli_for(format!("{}/x", cli.server)).ok("ls -R /"), "/\n/y\n/y/z\n");
 }
 
 fn subtrees_are_listed_measured_and_deleted(program: Program) {

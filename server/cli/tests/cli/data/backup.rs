@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, thread};
 
 use consort_admin::ADMIN_NAME;
-use consort_testkit::{Authority, Credential, Ensemble, wait_until};
+use consort_testkit::{Authority, Credential, Ensemble, succeeded, wait_until};
 use zookeeper_client::Client;
 
 use super::{PERSISTENT, SUPER, add_noise, cli_at, connect, consorts, contents, restored, scratch};
-use crate::harness::{Cli, succeeded};
+use crate::harness::{cli_for, cli_of};
 
 /// Three voters with admin ports.
 struct Administered {
@@ -73,7 +73,7 @@ async fn a_backup_from_a_lagging_member_is_one_instant_after_every_acknowledged_
     old.ensemble[follower].pause();
     wait_until("writes that the follower lacks", || acknowledged.load(Ordering::SeqCst) >= 50);
     let (before, file) = (acknowledged.load(Ordering::SeqCst), scratch(&old.ensemble, "backup"));
-    let mut backup = Cli::of(&old.ensemble).spawn(&old.backup_line(&[follower], &old.admin, &file));
+    let mut backup = cli_of(&old.ensemble).spawn(&old.backup_line(&[follower], &old.admin, &file));
     wait_until("the backup to be waiting", || acknowledged.load(Ordering::SeqCst) >= before + 50);
     old.ensemble[follower].resume();
     succeeded(backup.finish());
@@ -90,7 +90,7 @@ async fn a_backup_from_a_lagging_member_is_one_instant_after_every_acknowledged_
 #[test]
 fn the_admin_port_gives_a_backup_only_to_the_admin_and_only_within_a_quorum() {
     let mut servers = Administered::start();
-    let (cli, file) = (Cli::of(&servers.ensemble), scratch(&servers.ensemble, "backup"));
+    let (cli, file) = (cli_of(&servers.ensemble), scratch(&servers.ensemble, "backup"));
     cli.fails(&servers.backup_line(&[1], &servers.member, &file), 69, ADMIN_NAME);
     assert!(!fs::exists(&file).unwrap());
 
@@ -106,7 +106,7 @@ fn the_admin_port_gives_a_backup_only_to_the_admin_and_only_within_a_quorum() {
 #[test]
 fn the_client_port_gives_a_backup_only_to_the_super_user() {
     let ensemble = consorts().config("skipACL=yes").start();
-    let (cli, file) = (Cli::of(&ensemble), scratch(&ensemble, "backup"));
+    let (cli, file) = (cli_of(&ensemble), scratch(&ensemble, "backup"));
     for caller in ["", "--auth digest:super:wrong", "--auth digest:other:secret"] {
         cli.fails(&format!("backup --out {file} {caller}"), 7, "needs the super user");
     }
@@ -138,14 +138,14 @@ async fn a_backup_that_breaks_off_leaves_the_folder_as_it_was() {
     let line = format!("backup --out {folder} --keep 1 {SUPER}");
     cli_at(&ensemble[1]).ok(&line);
     let before = contents(&folder);
-    Cli(cutting_proxy(ensemble[1].address(), 1_500_000)).fails(&line, 69, "none was kept");
+    cli_for(cutting_proxy(ensemble[1].address(), 1_500_000)).fails(&line, 69, "none was kept");
     assert!(contents(&folder) == before);
 }
 
 #[test]
 fn a_folder_keeps_its_newest_backups_and_whatever_else_is_there() {
     let ensemble = consorts().start();
-    let (cli, folder) = (Cli::of(&ensemble), scratch(&ensemble, "not/yet/there/"));
+    let (cli, folder) = (cli_of(&ensemble), scratch(&ensemble, "not/yet/there/"));
     let back_up =
         || cli.json(&format!("backup --out {folder} --keep 2 {SUPER}"))["location"].take();
     back_up();
@@ -161,7 +161,7 @@ fn a_folder_keeps_its_newest_backups_and_whatever_else_is_there() {
 #[test]
 fn an_ensemble_made_anew_does_not_push_out_the_old_ones_backups() {
     let mut ensemble = consorts().start();
-    let (cli, folder) = (Cli::of(&ensemble), scratch(&ensemble, "backups/"));
+    let (cli, folder) = (cli_of(&ensemble), scratch(&ensemble, "backups/"));
     let line = format!("backup --out {folder} --keep 1 {SUPER}");
     let real = cli.json(&line)["location"].take();
     ensemble[1].wipe();
@@ -175,7 +175,7 @@ fn an_ensemble_made_anew_does_not_push_out_the_old_ones_backups() {
 #[test]
 fn an_ensemble_made_anew_does_not_overwrite_the_old_ones_backup() {
     let mut ensemble = consorts().start();
-    let (cli, file) = (Cli::of(&ensemble), scratch(&ensemble, "backup"));
+    let (cli, file) = (cli_of(&ensemble), scratch(&ensemble, "backup"));
     let line = format!("backup --out {file} {SUPER}");
     cli.ok(&line);
     cli.ok("create /precious");

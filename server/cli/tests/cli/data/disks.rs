@@ -10,7 +10,7 @@ use super::{
     PERSISTENT, SUPER, add_noise, cli_at, connect, consorts, contents, restored, scratch,
     servers_of,
 };
-use crate::harness::{BINARY, Cli};
+use crate::harness::{BINARY, cli_of};
 
 const SECTOR: usize = 512;
 
@@ -62,10 +62,10 @@ async fn a_torn_tail_is_cut_off() {
     blank_sector_after(&log, offset);
     fs::write(ensemble[1].data_dir().join("log-seal"), seal).unwrap();
     ensemble.start();
-    Cli::of(&ensemble).ok("create /later");
+    cli_of(&ensemble).ok("create /later");
     ensemble.kill();
     ensemble.start();
-    assert_eq!(Cli::of(&ensemble).ok("ls /"), "earlier\nlater\nzookeeper\n");
+    assert_eq!(cli_of(&ensemble).ok("ls /"), "earlier\nlater\nzookeeper\n");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -103,8 +103,8 @@ fn rot(path: &Path, offset: usize) {
 fn a_leader_replaces_its_rotted_snapshot_and_fills_a_wiped_member() {
     let old = consorts().start();
     let file = scratch(&old, "backup");
-    Cli::of(&old).ok("create /first precious");
-    Cli::of(&old).ok(&format!("backup --out {file} {SUPER}"));
+    cli_of(&old).ok("create /first precious");
+    cli_of(&old).ok(&format!("backup --out {file} {SUPER}"));
     // A restored ensemble's only snapshot is all that holds this data.
     let mut ensemble = restored(consorts().voters(3), &file);
     let (leader, follower) = (ensemble.leader(), ensemble.follower());
@@ -149,7 +149,7 @@ fn without_autocreate_a_volume_that_is_not_mounted_is_refused() {
     let mut ensemble = consorts().config("datadir.autocreate=false").build();
     let (data_dir, log_dir) = (ensemble[1].data_dir(), ensemble.dir().join("log"));
     ensemble[1].configure(format!("dataLogDir={}", log_dir.display()));
-    let (cli, serve) = (Cli::of(&ensemble), format!("serve {}", ensemble[1].zoo_cfg().display()));
+    let (cli, serve) = (cli_of(&ensemble), format!("serve {}", ensemble[1].zoo_cfg().display()));
     let refuses = |dir: &Path| {
         cli.fails(
             &format!("{serve} --check"),

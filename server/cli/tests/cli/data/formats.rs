@@ -1,7 +1,7 @@
 //! Files that an earlier release wrote, which every later one must open whole.
 //!
 //! Never rewrite a released format's files. For a new format, add a directory with
-//! `FORMAT=3 cargo test -p consort --test cli write_a_fixture -- --ignored`, and a test of it.
+//! `FORMAT=3 cargo test --workspace --test cli write_a_fixture -- --ignored`, and a test of it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use consort_testkit::{Ensemble, wait_until};
 
 use super::{SUPER, consorts, contents, restored};
-use crate::harness::Cli;
+use crate::harness::cli_of;
 
 /// Thirty years.
 const TTL: &str = "946080000000";
@@ -20,7 +20,7 @@ fn fixture(format: &str) -> PathBuf {
 
 /// All that a client can see of the znodes under `/app`.
 fn listing(ensemble: &Ensemble) -> String {
-    let cli = Cli::of(ensemble);
+    let cli = cli_of(ensemble);
     let paths = cli.ok(&format!("ls -R /app {SUPER}"));
     let reads: String =
         paths.lines().map(|path| format!("get -s {path}\ngetAcl {path}\n")).collect();
@@ -70,7 +70,7 @@ fn write_a_fixture() {
     let fixture = fixture(&std::env::var("FORMAT").unwrap());
     fs::create_dir(&fixture).unwrap();
     let write = |ensemble: &Ensemble, at: &str| {
-        Cli::of(ensemble).script(&format!(
+        cli_of(ensemble).script(&format!(
             "create -p {at} first\nset {at} second\ncreate -s {at}/job- ''\ncreate -e {at}/gone\n\
              create -s {at}/job- é\ndelete {at}/job-0000000000\ncreate -c {at}/container\n\
              create -t {TTL} {at}/ttl\naddauth digest user:password\n\
@@ -80,10 +80,10 @@ fn write_a_fixture() {
     let mut ensemble = consorts().config("snapCount=1").start();
     let data_dir = ensemble[1].data_dir();
     // So that the snapshot holds a session and an ephemeral node.
-    let _holder = Cli::of(&ensemble).spawn("lock /held -- sleep 600");
-    Cli::of(&ensemble).await_children("/held", 1);
+    let _holder = cli_of(&ensemble).spawn("lock /held -- sleep 600");
+    cli_of(&ensemble).await_children("/held", 1);
     write(&ensemble, "/app/in-the-snapshot");
-    Cli::of(&ensemble).ok("setquota -n 100 /app");
+    cli_of(&ensemble).ok("setquota -n 100 /app");
     let last = u64::from_str_radix(&ensemble[1].srvr("Zxid").unwrap()[2..], 16).unwrap();
     let ends_in_last = |path: &PathBuf| path.to_str().unwrap().ends_with(&format!("{last:016x}"));
     wait_until("a snapshot", || {
@@ -93,7 +93,7 @@ fn write_a_fixture() {
     ensemble[1].configure("snapCount=100000");
     ensemble.start();
     write(&ensemble, "/app/in-the-log");
-    Cli::of(&ensemble).ok(&format!("backup --out {}/backup {SUPER}", fixture.display()));
+    cli_of(&ensemble).ok(&format!("backup --out {}/backup {SUPER}", fixture.display()));
     fs::write(fixture.join("listing.txt"), listing(&ensemble)).unwrap();
     ensemble[1].stop();
 

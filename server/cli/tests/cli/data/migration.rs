@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use consort_testkit::Program;
+use consort_testkit::{Program, text};
 use serde_json::json;
 
 use super::{SUPER, consorts, contents, restored, scratch, servers_of};
-use crate::harness::{Cli, text};
+use crate::harness::cli_of;
 
 #[test]
 fn an_imported_directory_serves_what_zookeeper_does() {
     let zookeeper = servers_of(Program::zookeeper()).config("preAllocSize=64").start();
-    let cli = Cli::of(&zookeeper);
+    let cli = cli_of(&zookeeper);
     cli.script(
         "create /app settings\nset /app changed\ncreate -s /app/job- first\ncreate -c /container\n\
          create -t 86400000 /ttl\nsetquota -n 10 /app\ncreate /secret hidden ip:10.1.2.3:r",
@@ -44,7 +44,7 @@ fn an_imported_directory_serves_what_zookeeper_does() {
     assert!(cli.fails(&diff, 7, "ACLs hide 1").starts_with("/secret: "));
 
     cli.script("delete /container\nset /app changed");
-    Cli::of(&consort).script("setAcl /ttl world:anyone:r\nset /app/job-0000000000 second");
+    cli_of(&consort).script("setAcl /ttl world:anyone:r\nset /app/job-0000000000 second");
     let differences = cli.fails(&format!("{diff} {SUPER} --ignore-stat"), 1, "3 differ");
     let only_new = format!("/container: only in {}", consort.connect_string());
     let expected = ["/app/job-0000000000: differs in data", &only_new, "/ttl: differs in ACL"];

@@ -14,10 +14,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use consort_testkit::{Builder, Ensemble, Member, Program};
+use consort_testkit::{Builder, Cli, Ensemble, Member, Program};
 use zookeeper_client::{Acls, Client, CreateMode, CreateOptions};
 
-use crate::harness::{BINARY, Cli, servers};
+use crate::harness::{BINARY, cli_for, cli_of, servers};
 
 const SUPER: &str = "--auth digest:super:secret";
 const PERSISTENT: CreateOptions = CreateMode::Persistent.with_acls(Acls::anyone_all());
@@ -34,7 +34,7 @@ fn consorts() -> Builder {
 }
 
 fn cli_at(member: &Member) -> Cli {
-    Cli(member.address())
+    cli_for(member.address())
 }
 
 async fn connect(member: &Member) -> Client {
@@ -57,7 +57,7 @@ fn restore_line(backup: &str, data_dir: &Path) -> String {
 /// Starts the members that `plan` describes from a backup, as the manual says to.
 fn restored(plan: Builder, backup: &str) -> Ensemble {
     let mut ensemble = plan.build();
-    Cli::of(&ensemble).ok(&restore_line(backup, &ensemble[1].data_dir()));
+    cli_of(&ensemble).ok(&restore_line(backup, &ensemble[1].data_dir()));
     start_from_seed(&mut ensemble, 1);
     ensemble
 }

@@ -3,12 +3,12 @@
 use consort_testkit::wait_until;
 
 use super::consorts;
-use crate::harness::Cli;
+use crate::harness::cli_of;
 
 #[test]
 fn a_hard_quota_refuses_writes_and_a_soft_one_warns() {
     let mut ensemble = consorts().start();
-    let cli = Cli::of(&ensemble);
+    let cli = cli_of(&ensemble);
     cli.script("create /app\nsetquota -n 1 -N 2 /app\ncreate /app/a");
     cli.fails("create /app/b", 1, "QuotaExceeded");
     let warning = "/app holds 2 znodes, over its soft quota of 1";

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use consort_testkit::{Member, wait_until};
+use consort_testkit::{Member, failed, wait_until};
 use zookeeper_client::{Acls, CreateMode};
 
 use super::{add_noise, cli_at, connect, consorts, contents, next_zxid};
-use crate::harness::{Cli, failed};
+use crate::harness::cli_of;
 
 fn recover_line(member: &Member) -> String {
     format!("recover --data-dir {}", member.data_dir().display())
@@ -63,9 +63,9 @@ async fn a_recovered_survivor_starts_an_ensemble_that_fences_the_old_members_out
 #[test]
 fn a_fenced_member_stays_out_even_with_its_old_majority_at_hand() {
     let mut ensemble = consorts().voters(3).start();
-    Cli::of(&ensemble).ok("create /kept");
+    cli_of(&ensemble).ok("create /kept");
     ensemble.kill();
-    Cli::of(&ensemble).ok(&recover_line(&ensemble[1]));
+    cli_of(&ensemble).ok(&recover_line(&ensemble[1]));
     let state_file = ensemble[2].data_dir().join("state");
     let unfenced = fs::read(&state_file).unwrap();
     ensemble[1].start();
@@ -78,14 +78,14 @@ fn a_fenced_member_stays_out_even_with_its_old_majority_at_hand() {
     ensemble[2].start();
     ensemble[3].start();
     wait_until("member 2 to remember", || refusals(&ensemble[2]) > before);
-    Cli::of(&ensemble).fails("--timeout 3s create /split", 69, "cannot open a session");
+    cli_of(&ensemble).fails("--timeout 3s create /split", 69, "cannot open a session");
 }
 
 #[test]
 fn a_directory_without_history_is_not_recovered() {
     let ensemble = consorts().build();
     let before = contents(ensemble[1].data_dir());
-    Cli::of(&ensemble).fails(&recover_line(&ensemble[1]), 1, "nothing to recover");
+    cli_of(&ensemble).fails(&recover_line(&ensemble[1]), 1, "nothing to recover");
     assert_eq!(contents(ensemble[1].data_dir()), before);
 }
 
@@ -94,7 +94,7 @@ async fn a_recovery_that_cannot_be_written_leaves_the_member_its_vote() {
     let mut ensemble = consorts().start();
     add_noise(&ensemble[1], 1).await;
     ensemble[1].stop();
-    let (cli, state_file) = (Cli::of(&ensemble), ensemble[1].data_dir().join("state"));
+    let (cli, state_file) = (cli_of(&ensemble), ensemble[1].data_dir().join("state"));
     let before = fs::read(&state_file).unwrap();
     let limited = format!("trap '' XFSZ; ulimit -f 100; consort {}", recover_line(&ensemble[1]));
     failed(cli.program("sh").args(["-c", &limited]).output().unwrap(), 74, "unfinished-");

@@ -7,18 +7,18 @@ use consort_testkit::{Ensemble, wait_for};
 use super::{
     SUPER, add_noise, cli_at, consorts, contents, next_zxid, restore_line, restored, scratch,
 };
-use crate::harness::Cli;
+use crate::harness::cli_of;
 
 fn back_up(ensemble: &Ensemble) -> String {
     let file = scratch(ensemble, "backup");
-    Cli::of(ensemble).ok(&format!("backup --out {file} {SUPER}"));
+    cli_of(ensemble).ok(&format!("backup --out {file} {SUPER}"));
     file
 }
 
 #[test]
 fn a_restore_into_one_member_fills_a_plain_ensemble() {
     let old = consorts().start();
-    let cli = Cli::of(&old);
+    let cli = cli_of(&old);
     cli.script(
         "create /app settings\ncreate -s /app/job- first\ndelete /app/job-0000000000\n\
          create -c /container\ncreate -t 86400000 /ttl\nsetquota -n 10 /app\n\
@@ -51,19 +51,19 @@ fn zxids_begin_beyond_those_that_the_old_ensemble_went_on_to() {
         old.kill();
         old.start();
     }
-    let first = next_zxid(&Cli::of(&restored(consorts(), &file)));
-    assert!(first > next_zxid(&Cli::of(&old)));
+    let first = next_zxid(&cli_of(&restored(consorts(), &file)));
+    assert!(first > next_zxid(&cli_of(&old)));
 
     let floor = first + (1000 << 32);
     let second = restored(consorts(), &format!("{file} --after-zxid {floor:#x}"));
-    assert!(next_zxid(&Cli::of(&second)) > floor);
+    assert!(next_zxid(&cli_of(&second)) > floor);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_damaged_or_cut_off_backup_is_refused_with_nothing_changed() {
     let ensemble = consorts().start();
     add_noise(&ensemble[1], 1).await;
-    let (cli, whole) = (Cli::of(&ensemble), fs::read(back_up(&ensemble)).unwrap());
+    let (cli, whole) = (cli_of(&ensemble), fs::read(back_up(&ensemble)).unwrap());
     let (file, target) = (scratch(&ensemble, "damaged"), ensemble.dir().join("target"));
     let refused = |bytes: &[u8]| {
         fs::write(&file, bytes).unwrap();
@@ -80,7 +80,7 @@ async fn a_damaged_or_cut_off_backup_is_refused_with_nothing_changed() {
 #[test]
 fn only_an_empty_directory_is_seeded() {
     let mut old = consorts().start();
-    let (cli, file) = (Cli::of(&old), back_up(&old));
+    let (cli, file) = (cli_of(&old), back_up(&old));
     let refused = |dir: &std::path::Path, code, cause| {
         let before = contents(dir);
         cli.fails(&restore_line(&file, dir), code, cause);
@@ -111,16 +111,16 @@ fn only_an_empty_directory_is_seeded() {
 #[test]
 fn a_seed_may_have_a_log_directory_of_its_own() {
     let old = consorts().start();
-    Cli::of(&old).ok("create /kept");
+    cli_of(&old).ok("create /kept");
     let log_dir = scratch(&old, "log");
     let plan = consorts().config(format!("dataLogDir={log_dir}"));
-    Cli::of(&restored(plan, &format!("{} --log-dir {log_dir}", back_up(&old)))).ok("stat /kept");
+    cli_of(&restored(plan, &format!("{} --log-dir {log_dir}", back_up(&old)))).ok("stat /kept");
 }
 
 #[test]
 fn a_folder_of_several_ensembles_backups_is_refused_with_a_list_of_them() {
     let mut old = consorts().start();
-    let (cli, folder) = (Cli::of(&old), scratch(&old, "backups/"));
+    let (cli, folder) = (cli_of(&old), scratch(&old, "backups/"));
     let back_up = || cli.json(&format!("backup --out {folder} {SUPER}"));
     back_up();
     cli.ok("create /precious");
@@ -148,5 +148,5 @@ fn a_folder_of_several_ensembles_backups_is_refused_with_a_list_of_them() {
     cli.fails(&restore, 2, &format!("mine.backup {}", facts(&real)));
     assert!(!target.exists());
 
-    Cli::of(&restored(consorts(), &renamed)).ok("stat /precious");
+    cli_of(&restored(consorts(), &renamed)).ok("stat /precious");
 }

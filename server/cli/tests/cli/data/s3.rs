@@ -5,12 +5,12 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::{Command, Output};
 
-use consort_testkit::{Port, wait_until};
+use consort_testkit::{Cli, Port, Running, failed, succeeded, wait_until};
 use serde_json::json;
 use tempfile::TempDir;
 
 use super::{SUPER, add_noise, consorts, restore_line};
-use crate::harness::{Cli, Running, failed, succeeded};
+use crate::harness::cli_of;
 
 const KEY: &str = "tester";
 const SECRET: &str = "not-a-secret";
@@ -70,7 +70,7 @@ fn succeeds(port: &Port, request: &str) -> bool {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_bucket_keeps_the_newest_backups_and_gives_them_back() {
     let (s3, old) = (S3::start(), consorts().start());
-    let cli = Cli::of(&old);
+    let cli = cli_of(&old);
     let run = |line: &str| s3.run(&cli, line, SECRET);
     let backup = format!("--json backup --out s3://backups/zk/ --keep 2 {SUPER}");
     let back_up = || {
@@ -93,7 +93,7 @@ async fn a_bucket_keeps_the_newest_backups_and_gives_them_back() {
 
     // The restored ensemble is another one.
     let back_up_new =
-        |out: &str| s3.run(&Cli::of(&new), &format!("backup --out {out} {SUPER}"), SECRET);
+        |out: &str| s3.run(&cli_of(&new), &format!("backup --out {out} {SUPER}"), SECRET);
     failed(back_up_new(&second), 1, "is a backup of another ensemble");
     succeeded(back_up_new("s3://backups/zk/named.backup"));
     let restore = restore_line("s3://backups/zk/", &new.dir().join("target"));

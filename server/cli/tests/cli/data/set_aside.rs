@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 
-use consort_testkit::Member;
+use consort_testkit::{Member, failed};
 
 use super::{cli_at, consorts, contents};
-use crate::harness::{Cli, failed};
+use crate::harness::{cli_for, cli_of};
 
 fn set_aside_line(member: &Member) -> String {
     format!("set-aside --name first --data-dir {}", member.data_dir().display())
@@ -51,7 +51,7 @@ fn a_member_whose_data_is_set_aside_catches_up_and_the_data_stays_whole() {
 #[test]
 fn a_move_that_was_cut_short_starts_no_member_and_can_be_finished() {
     let mut ensemble = consorts().start();
-    let (cli, dir) = (Cli::of(&ensemble), ensemble[1].data_dir());
+    let (cli, dir) = (cli_of(&ensemble), ensemble[1].data_dir());
     cli.ok("create /kept");
     ensemble[1].stop();
     let before = files(&dir);
@@ -75,12 +75,12 @@ fn nothing_moves_unless_the_member_would_have_room_to_catch_up() {
         dir = dir.display(),
         line = set_aside_line(&ensemble[1]),
     );
-    let mut unshare = Cli::of(&ensemble).program("unshare");
+    let mut unshare = cli_of(&ensemble).program("unshare");
     unshare.args(["--map-root-user", "--mount", "sh", "-c", &script]);
     failed(unshare.output().unwrap(), 74, "Grow the volume");
 }
 
 #[test]
 fn a_name_cannot_lead_out_of_the_directory() {
-    Cli(String::new()).fails("set-aside --data-dir . --name ../up", 2, "only letters");
+    cli_for(String::new()).fails("set-aside --data-dir . --name ../up", 2, "only letters");
 }
