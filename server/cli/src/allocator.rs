@@ -23,15 +23,19 @@ const HEADROOM_BYTES: u64 = 128 << 20;
 pub fn keep_returning_memory(limit: u64) -> io::Result<()> {
     mimalloc::option_set(mi_option_arena_purge_immediate_size, LARGE_BLOCK_KIB);
     let usual_delay = mimalloc::option_get(mi_option_purge_delay);
-    let tend = move || {
+    let return_memory = move || {
         loop {
-            let is_short = resident_bytes().is_some_and(|used| 2 * used + HEADROOM_BYTES > limit);
-            mimalloc::option_set(mi_option_purge_delay, if is_short { 0 } else { usual_delay });
-            mimalloc::collect(is_short);
+            let is_near_limit =
+                resident_bytes().is_some_and(|used| 2 * used + HEADROOM_BYTES > limit);
+            mimalloc::option_set(
+                mi_option_purge_delay,
+                if is_near_limit { 0 } else { usual_delay },
+            );
+            mimalloc::collect(is_near_limit);
             thread::sleep(CHECK_PERIOD);
         }
     };
-    thread::Builder::new().name("allocator".to_owned()).spawn(tend).map(drop)
+    thread::Builder::new().name("allocator".to_owned()).spawn(return_memory).map(drop)
 }
 
 fn resident_bytes() -> Option<u64> {

@@ -1,4 +1,4 @@
-//! Where the ensemble is, and who we are to it.
+//! The options that say where the ensemble is and how to log in, and connecting with them.
 
 use std::path::PathBuf;
 use std::pin::Pin;
@@ -102,13 +102,15 @@ impl std::str::FromStr for Endpoint {
 
 impl std::fmt::Display for Endpoint {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.host.contains(':') {
-            true => write!(f, "[{}]:{}", self.host, self.port),
-            false => write!(f, "{}:{}", self.host, self.port),
+        if self.host.contains(':') {
+            write!(f, "[{}]:{}", self.host, self.port)
+        } else {
+            write!(f, "{}:{}", self.host, self.port)
         }
     }
 }
 
+/// A stream that can be read and written, since a trait object can name only one of the two traits.
 pub trait Duplex: AsyncRead + AsyncWrite + Send {}
 impl<T: AsyncRead + AsyncWrite + Send> Duplex for T {}
 
@@ -116,7 +118,7 @@ impl<T: AsyncRead + AsyncWrite + Send> Duplex for T {}
 pub type Stream = Pin<Box<dyn Duplex>>;
 
 /// The PEM texts that the TLS options name.
-pub struct Pems {
+pub struct TlsPems {
     pub ca: String,
     /// Certificate chain and key.
     pub identity: Option<(String, String)>,
@@ -150,6 +152,7 @@ impl Options {
         given.map(|line| split_secret(line, "an identity must be SCHEME:SECRET")).collect()
     }
 
+    /// The user and password to log in with, from the first of the SASL options that is given.
     pub fn sasl(&self) -> Result<Option<(String, String)>> {
         let text = match (&self.sasl, &self.sasl_file) {
             (None, None) => match &self.super_password_file {
@@ -166,14 +169,15 @@ impl Options {
         split_secret(line, "a SASL login must be USER:PASSWORD").map(Some)
     }
 
-    pub fn pems(&self) -> Result<Option<Pems>> {
+    /// Reads the files that the TLS options name. `None` if TLS was not asked for.
+    pub fn tls_pems(&self) -> Result<Option<TlsPems>> {
         let identity = match (&self.tls_cert, &self.tls_key) {
             (None, None) => None,
             (Some(cert), key) => Some((read_text(cert)?, read_text(key.as_ref().unwrap_or(cert))?)),
             (None, Some(_)) => bail!(failure(exit::USAGE, "--tls-key needs --tls-cert")),
         };
         match &self.tls_ca {
-            Some(ca) => Ok(Some(Pems { ca: read_text(ca)?, identity })),
+            Some(ca) => Ok(Some(TlsPems { ca: read_text(ca)?, identity })),
             None if identity.is_some() => Err(failure(exit::USAGE, "--tls-cert needs --tls-ca")),
             None => Ok(None),
         }
@@ -188,7 +192,7 @@ impl Options {
         if let Some((user, password)) = self.sasl()? {
             connector = connector.with_sasl(SaslOptions::digest_md5(user, password));
         }
-        if let Some(Pems { ca, identity }) = self.pems()? {
+        if let Some(TlsPems { ca, identity }) = self.tls_pems()? {
             let mut tls = TlsOptions::new().with_pem_ca(&ca)?;
             if let Some((cert, key)) = identity {
                 tls = tls.with_pem_identity(&cert, &key)?;
@@ -221,9 +225,11 @@ impl Options {
         Err(failure(exit::UNAVAILABLE, format!("cannot open a session: {}", reasons.join("; "))))
     }
 
-    /// For speaking to a client port with no session library in between.
+    /// Prepares plain connections to client ports, which bypass the client library.
     pub fn dialer(&self) -> Result<Dialer> {
-        let Some(Pems { ca, identity }) = self.pems()? else { return Ok(Dialer { tls: None }) };
+        let Some(TlsPems { ca, identity }) = self.tls_pems()? else {
+            return Ok(Dialer { tls: None });
+        };
         let certificates = |pem: &str| {
             let found = CertificateDer::pem_slice_iter(pem.as_bytes());
             found.collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty())
@@ -246,6 +252,7 @@ impl Options {
     }
 }
 
+/// Opens connections to client ports with no session, for four-letter words and the benchmark.
 #[derive(Clone)]
 pub struct Dialer {
     tls: Option<tokio_rustls::TlsConnector>,
@@ -265,14 +272,14 @@ impl Dialer {
     }
 
     /// Sends a four-letter word, and returns the answer.
-    pub async fn word(
+    pub async fn four_letter_word(
         &self,
         endpoint: &Endpoint,
         word: &str,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<String> {
         const LONGEST_ANSWER: u64 = 1 << 20;
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + time_limit;
         let mut stream =
             timeout_at(deadline, self.dial(endpoint)).await.ok().context("no answer")??;
         let exchange = async {
@@ -286,14 +293,15 @@ impl Dialer {
             }
         };
         // A TLS port waits for more than four bytes before it objects.
-        let doubt = if self.tls.is_none() { "be stalled, or may need TLS" } else { "be stalled" };
+        let likely_cause =
+            if self.tls.is_none() { "be stalled, or may need TLS" } else { "be stalled" };
         let answer = timeout_at(deadline, exchange).await.ok();
-        answer.with_context(|| format!("connected, but no answer; it may {doubt}"))?
+        answer.with_context(|| format!("connected, but no answer; it may {likely_cause}"))?
     }
 
     /// Why `endpoint` gave no session, which the client library does not tell.
     async fn diagnose(&self, endpoint: &Endpoint) -> String {
-        let reason = match self.word(endpoint, "srvr", Duration::from_secs(1)).await {
+        let reason = match self.four_letter_word(endpoint, "srvr", Duration::from_secs(1)).await {
             Err(error) => format!("{error:#}"),
             Ok(answer) if answer.contains("not currently serving") => "it has no quorum".into(),
             Ok(answer) if answer.contains("Mode: read-only") => "it has no quorum".into(),

@@ -11,7 +11,7 @@ use futures::FutureExt;
 use futures::future::try_join_all;
 
 use crate::output;
-use crate::serve::{LogFormat, block_on, start_logging, stop_requested, stopped};
+use crate::serve::{LogFormat, block_on, fatal_error, start_logging, stop_requested};
 
 const IDS: [u8; 3] = [1, 2, 3];
 const READY_CHECK: Duration = Duration::from_millis(10);
@@ -36,8 +36,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let stop = stop_requested()?.shared();
         let mut members = Vec::new();
         for id in IDS {
-            let config = config(id, root, client_port, &peer_ports).map_err(stopped)?;
-            members.push(Member::start(config).await.map_err(stopped)?);
+            let config = config(id, root, client_port, &peer_ports).map_err(fatal_error)?;
+            members.push(Member::start(config).await.map_err(fatal_error)?);
         }
         let handles: Vec<_> = members.iter().map(|member| member.handle().clone()).collect();
         let hosts = IDS.map(|id| format!("127.0.0.1:{}", client_port(id))).join(",");
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         };
         let running = try_join_all(members.into_iter().map(|member| member.run(stop.clone())));
         tokio::select! {
-            outcome = running => outcome.map(drop).map_err(stopped),
+            outcome = running => outcome.map(drop).map_err(fatal_error),
             outcome = announce => outcome,
         }
     })

@@ -48,11 +48,12 @@ pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
     if error.is::<ClosedPipe>() {
         return ExitCode::SUCCESS;
     }
-    complain(&error);
+    print_error(&error);
     ExitCode::from(code_of(&error))
 }
 
-pub fn complain(error: &anyhow::Error) {
+/// Prints an error and its causes on one line of stderr, with the server's refusals in plain words.
+pub fn print_error(error: &anyhow::Error) {
     let causes = error.chain().map(|cause| match cause.downcast_ref().and_then(explain) {
         Some((_, wording)) => wording.to_owned(),
         None => cause.to_string(),
@@ -63,6 +64,7 @@ pub fn complain(error: &anyhow::Error) {
     }
 }
 
+/// The exit code that `error` calls for.
 pub fn code_of(error: &anyhow::Error) -> u8 {
     match error.downcast_ref::<Failure>() {
         Some(failure) => failure.code,

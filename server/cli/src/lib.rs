@@ -43,7 +43,7 @@ enum Command {
     /// Run a three-member ensemble on this machine, to try things on
     Dev(dev::Args),
     /// Show each member's state, zxid, lag and clients
-    Status(health::Reach),
+    Status(health::StatusOptions),
     /// Show the members live, with rates and latency
     Top(health::top::Args),
     /// Run many commands in one session, typed or from standard input
@@ -73,7 +73,7 @@ pub fn main() -> ExitCode {
     exit::report(match command {
         Command::Serve(args) => serve::run(args),
         Command::Dev(args) => dev::run(args),
-        Command::Status(reach) => block_on(health::status(reach, &connection, format)),
+        Command::Status(options) => block_on(health::status(options, &connection, format)),
         Command::Top(args) => block_on(health::top::run(args, &connection, format)),
         Command::Shell(args) => block_on(shell::run(args, &connection, format)),
         Command::Znode(command) => block_on(command.run_alone(&connection, format)),

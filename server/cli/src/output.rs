@@ -63,9 +63,10 @@ pub fn to_json(value: &impl Serialize) -> Result<String> {
     let mut text = String::new();
     // JSON itself lets DEL and the C1 controls through.
     for c in serde_json::to_string(value)?.chars() {
-        match c.is_control() {
-            true => write!(text, "\\u{:04x}", u32::from(c))?,
-            false => text.push(c),
+        if c.is_control() {
+            write!(text, "\\u{:04x}", u32::from(c))?;
+        } else {
+            text.push(c);
         }
     }
     Ok(text)
@@ -128,9 +129,8 @@ pub fn table(rows: &[Vec<String>], words: usize) -> Vec<String> {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
     };
     let widths: Vec<_> = (0..).map_while(width).collect();
-    let pad = |(column, (cell, &width)): (usize, (&String, &usize))| match column < words {
-        true => format!("{cell:<width$}"),
-        false => format!("{cell:>width$}"),
+    let pad = |(column, (cell, &width)): (usize, (&String, &usize))| {
+        if column < words { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
     };
     let align = |row: &Vec<String>| {
         let cells: Vec<_> = row.iter().zip(&widths).enumerate().map(pad).collect();

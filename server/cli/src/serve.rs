@@ -41,10 +41,10 @@ pub enum LogFormat {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let id = args.id.map(|id| id.checked_add(args.id_offset).context("an id is at most 255"));
-    let config = Config::load(&args.zoo_cfg, id.transpose()?).map_err(stopped)?;
-    require_prepared(&config.storage).map_err(stopped)?;
+    let config = Config::load(&args.zoo_cfg, id.transpose()?).map_err(fatal_error)?;
+    require_prepared(&config.storage).map_err(fatal_error)?;
     if args.check {
-        Security::load(&config).map_err(stopped)?;
+        Security::load(&config).map_err(fatal_error)?;
         return output::raw(config.to_string().as_bytes());
     }
     start_logging("info", args.log_format);
@@ -52,15 +52,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let stop = stop_requested()?;
         tracing::info!("Consort {} starting as member {}", env!("CARGO_PKG_VERSION"), config.id);
         config.ignored.iter().for_each(|ignored| tracing::info!("{ignored}"));
-        let http = Http::open(&config).map_err(stopped)?;
-        let member = Member::start(config).await.map_err(stopped)?;
+        let http = Http::open(&config).map_err(fatal_error)?;
+        let member = Member::start(config).await.map_err(fatal_error)?;
         http.attach(member.handle());
-        member.run(stop).await.map_err(stopped)
+        member.run(stop).await.map_err(fatal_error)
     })
 }
 
-/// The exit code tells an operator what would help.
-pub fn stopped(error: impl Into<Fatal>) -> anyhow::Error {
+/// Turns the reason why a member cannot run into an error whose exit code says what would help.
+pub fn fatal_error(error: impl Into<Fatal>) -> anyhow::Error {
     let fatal = error.into();
     failure(fatal.exit_code() as u8, fatal)
 }

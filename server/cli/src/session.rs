@@ -1,4 +1,4 @@
-//! What commands that outlive a connection need of a session.
+//! Keeps long-running commands going through lost connections and expired sessions.
 
 use anyhow::Result;
 use tokio::time::sleep;
@@ -24,7 +24,7 @@ where
 }
 
 /// Replaces an expired session, however long the ensemble is away.
-pub async fn renew(connection: &connection::Options) -> Result<Client> {
+pub async fn reopen_expired(connection: &connection::Options) -> Result<Client> {
     output::note("consort: the session has expired; opening another");
     loop {
         match connection.connect().await {
@@ -36,8 +36,8 @@ pub async fn renew(connection: &connection::Options) -> Result<Client> {
     }
 }
 
-/// Fails if `event` says that the session is over.
-pub fn unless_ended(event: WatchedEvent) -> Result<WatchedEvent, ZkError> {
+/// Returns `event`, or an error if it says that the session is over.
+pub fn check_session_alive(event: WatchedEvent) -> Result<WatchedEvent, ZkError> {
     match event.session_state {
         SessionState::Expired => Err(ZkError::SessionExpired),
         SessionState::AuthFailed => Err(ZkError::AuthFailed),
@@ -46,7 +46,7 @@ pub fn unless_ended(event: WatchedEvent) -> Result<WatchedEvent, ZkError> {
     }
 }
 
-/// A persistent watch that is set again after a reconnection, which the client library neglects.
+/// A persistent watch that is set again after a reconnection, which the client library does not do.
 pub struct Subscription {
     client: Client,
     path: String,
@@ -63,7 +63,7 @@ impl Subscription {
     /// The next change, or `None` after a gap in which changes may have been missed.
     /// It must not be called again after an error.
     pub async fn next(&mut self) -> Result<Option<WatchedEvent>, ZkError> {
-        let event = unless_ended(self.watcher.changed().await)?;
+        let event = check_session_alive(self.watcher.changed().await)?;
         if event.event_type != EventType::Session {
             return Ok(Some(event));
         }

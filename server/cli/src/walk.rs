@@ -116,7 +116,12 @@ impl Subtree {
             };
             let index = nodes.len();
             if let Some(Node { children, .. }) = parent.map(|parent: usize| &mut nodes[parent]) {
-                *children = if children.end == 0 { index } else { children.start }..index + 1;
+                // Siblings are read one after another, so each extends its parent's range by one.
+                let is_first_child = children.end == 0;
+                if is_first_child {
+                    children.start = index;
+                }
+                children.end = index + 1;
             }
             if !names.is_empty() && max_depth.is_none_or(|max| depth < max) {
                 progress.inc_length(names.len() as u64);
@@ -181,7 +186,8 @@ impl Subtree {
             nodes.iter().rev().try_for_each(|node| multi.add_delete(&node.path, None))?;
             match multi.commit().await {
                 Ok(_) => progress.inc(nodes.len() as u64),
-                // One at a time passes over those that are gone, and names any that is refused.
+                // A multi fails as a whole. Single deletes pass over the nodes that are already
+                // gone, and name the one that is refused.
                 Err(_) => change_each(nodes, &progress, |path| client.delete(path, None)).await?,
             }
         }

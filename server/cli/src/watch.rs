@@ -29,36 +29,38 @@ pub struct Args {
 
 /// The zxids that tell whether a node has changed.
 #[derive(Clone, Copy)]
-struct Marks {
+struct Zxids {
     created: i64,
     data: i64,
     children: i64,
 }
 
-impl From<Stat> for Marks {
+impl From<Stat> for Zxids {
     fn from(stat: Stat) -> Self {
         Self { created: stat.czxid, data: stat.mzxid, children: stat.pzxid }
     }
 }
 
-type Nodes = BTreeMap<String, Marks>;
+type Nodes = BTreeMap<String, Zxids>;
 
 struct Stream {
     args: Args,
     format: Format,
     /// The nodes as the output has described them. `None` until they are first read.
-    told: Option<Nodes>,
+    reported: Option<Nodes>,
     /// The latest zxid that a reading of the nodes has shown.
-    horizon: i64,
+    last_zxid_read: i64,
     printed: u64,
 }
 
 pub async fn run(args: Args, connection: &connection::Options, format: Format) -> Result<()> {
     let mut client = connection.connect().await?;
-    let mut stream = Stream { args, format, told: None, horizon: 0, printed: 0 };
+    let mut stream = Stream { args, format, reported: None, last_zxid_read: 0, printed: 0 };
     loop {
         match stream.follow(&client).await {
-            Err(error) if is_session_expiry(&error) => client = session::renew(connection).await?,
+            Err(error) if is_session_expiry(&error) => {
+                client = session::reopen_expired(connection).await?
+            }
             outcome => {
                 connection::close(client).await;
                 return outcome.context(stream.args.path);
@@ -73,16 +75,17 @@ impl Stream {
     }
 
     async fn follow(&mut self, client: &Client) -> Result<()> {
-        let mode = match self.args.recursive {
-            true => AddWatchMode::PersistentRecursive,
-            false => AddWatchMode::Persistent,
+        let mode = if self.args.recursive {
+            AddWatchMode::PersistentRecursive
+        } else {
+            AddWatchMode::Persistent
         };
         let mut subscription = Subscription::new(client, &self.args.path, mode).await?;
         self.catch_up(client).await?;
         while !self.is_done() {
             match subscription.next().await? {
-                Some(event) if self.has_covered(&event) => {}
-                Some(event) => self.tell(client, event.event_type, event.path).await?,
+                Some(event) if self.is_already_reported(&event) => {}
+                Some(event) => self.report(client, event.event_type, event.path).await?,
                 None => self.catch_up(client).await?,
             }
         }
@@ -90,18 +93,22 @@ impl Stream {
     }
 
     /// The watch is set before the nodes are read, so both may show the same change.
-    fn has_covered(&self, event: &WatchedEvent) -> bool {
-        let marks = self.told.as_ref().and_then(|told| told.get(&event.path));
-        (1..=self.horizon).contains(&event.zxid)
-            && match (event.event_type, marks) {
-                (kind, None) => kind == EventType::NodeDeleted,
-                (EventType::NodeDataChanged, Some(marks)) => marks.data >= event.zxid,
-                (EventType::NodeChildrenChanged, Some(marks)) => marks.children >= event.zxid,
-                (_, Some(marks)) => marks.created >= event.zxid,
-            }
+    fn is_already_reported(&self, event: &WatchedEvent) -> bool {
+        let may_have_been_read = (1..=self.last_zxid_read).contains(&event.zxid);
+        if !may_have_been_read {
+            return false;
+        }
+        let Some(zxids) = self.reported.as_ref().and_then(|nodes| nodes.get(&event.path)) else {
+            return event.event_type == EventType::NodeDeleted;
+        };
+        match event.event_type {
+            EventType::NodeDataChanged => zxids.data >= event.zxid,
+            EventType::NodeChildrenChanged => zxids.children >= event.zxid,
+            _ => zxids.created >= event.zxid,
+        }
     }
 
-    /// Reports how the nodes differ from what was last said of them.
+    /// Reads the nodes, and reports how they differ from what has been reported so far.
     async fn catch_up(&mut self, client: &Client) -> Result<()> {
         let (path, quiet) = (&self.args.path, ProgressBar::hidden());
         let depth = (!self.args.recursive).then_some(0);
@@ -116,40 +123,40 @@ impl Stream {
             subtree => subtree?.nodes,
         };
         let now: Nodes = nodes.into_iter().filter_map(|n| Some((n.path, n.stat?.into()))).collect();
-        self.horizon = now.values().map(|marks| marks.data.max(marks.children)).max().unwrap_or(0);
-        if self.told.is_none() {
+        self.last_zxid_read =
+            now.values().map(|zxids| zxids.data.max(zxids.children)).max().unwrap_or(0);
+        if self.reported.is_none() {
             output::note(format_args!("Watching {path}"));
         }
-        let told = self.told.get_or_insert_with(|| match self.args.initial {
-            true => Nodes::new(),
-            false => now.clone(),
-        });
-        for (kind, path) in differences(told, &now, !self.args.recursive) {
-            self.tell(client, kind, path).await?;
+        let reported = self
+            .reported
+            .get_or_insert_with(|| if self.args.initial { Nodes::new() } else { now.clone() });
+        for (kind, path) in differences(reported, &now, !self.args.recursive) {
+            self.report(client, kind, path).await?;
         }
         Ok(())
     }
 
-    async fn tell(&mut self, client: &Client, kind: EventType, path: String) -> Result<()> {
+    async fn report(&mut self, client: &Client, kind: EventType, path: String) -> Result<()> {
         if self.is_done() {
             return Ok(());
         }
-        let (told, mut data) = (self.told.get_or_insert_default(), None);
+        let (reported, mut data) = (self.reported.get_or_insert_default(), None);
         if kind == EventType::NodeDeleted {
-            told.remove(&path);
+            reported.remove(&path);
         } else {
             let (value, now) = match retry(|| client.get_data(&path)).await {
-                Ok((value, stat)) => (Some(value), Marks::from(stat)),
+                Ok((value, stat)) => (Some(value), Zxids::from(stat)),
                 // Gone already. Any node found there later is another one.
                 Err(ZkError::NoNode | ZkError::NoAuth) => {
-                    (None, Marks { created: -1, data: -1, children: -1 })
+                    (None, Zxids { created: -1, data: -1, children: -1 })
                 }
                 Err(error) => return Err(error.into()),
             };
-            let marks = told.entry(path.clone()).or_insert(now);
+            let zxids = reported.entry(path.clone()).or_insert(now);
             match kind {
-                EventType::NodeChildrenChanged => marks.children = now.children,
-                _ => (marks.data, data) = (now.data, value),
+                EventType::NodeChildrenChanged => zxids.children = now.children,
+                _ => (zxids.data, data) = (now.data, value),
             }
         }
         self.printed += 1;
@@ -159,20 +166,20 @@ impl Stream {
 
 /// Deletions come first, children before parents; then the rest, parents before children.
 fn differences(before: &Nodes, now: &Nodes, children_too: bool) -> Vec<(EventType, String)> {
-    let same = |nodes: &Nodes, path: &str, marks: &Marks| {
-        nodes.get(path).copied().filter(|other| other.created == marks.created)
+    let same = |nodes: &Nodes, path: &str, zxids: &Zxids| {
+        nodes.get(path).copied().filter(|other| other.created == zxids.created)
     };
-    let gone = before.iter().rev().filter(|(path, marks)| same(now, path, marks).is_none());
+    let gone = before.iter().rev().filter(|(path, zxids)| same(now, path, zxids).is_none());
     let mut events: Vec<_> = gone.map(|(path, _)| (EventType::NodeDeleted, path.clone())).collect();
-    for (path, marks) in now {
-        let Some(old) = same(before, path, marks) else {
+    for (path, zxids) in now {
+        let Some(old) = same(before, path, zxids) else {
             events.push((EventType::NodeCreated, path.clone()));
             continue;
         };
-        if old.data != marks.data {
+        if old.data != zxids.data {
             events.push((EventType::NodeDataChanged, path.clone()));
         }
-        if children_too && old.children != marks.children {
+        if children_too && old.children != zxids.children {
             events.push((EventType::NodeChildrenChanged, path.clone()));
         }
     }

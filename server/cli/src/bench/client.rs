@@ -125,8 +125,14 @@ pub struct Client {
 
 impl Client {
     pub fn new(link: Link, keys: Arc<Keys>) -> Self {
-        let (values, path, in_flight) = Default::default();
-        Self { link, keys, noise: fastrand::Rng::new(), values, path, in_flight }
+        Self {
+            link,
+            keys,
+            noise: fastrand::Rng::new(),
+            values: Vec::new(),
+            path: String::new(),
+            in_flight: VecDeque::new(),
+        }
     }
 
     pub fn send(&mut self, op: Op) {

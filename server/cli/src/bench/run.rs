@@ -40,8 +40,9 @@ pub struct Run {
 struct Finished {
     client: Client,
     tally: Tally,
-    /// The first leaf that it created, and how many.
-    leaves: (usize, usize),
+    /// The number of the first leaf that it created.
+    first_leaf: usize,
+    leaves_created: usize,
 }
 
 impl Run {
@@ -49,17 +50,18 @@ impl Run {
         self.stopped.store(true, Relaxed);
     }
 
-    fn goes_on(&self) -> bool {
+    fn is_running(&self) -> bool {
         !self.stopped.load(Relaxed)
     }
 
     pub async fn measure(self: Arc<Self>) -> Result<Tally> {
         let keys = 0..self.keys.paths.len();
-        self.alone([Op::CreateRoot].into_iter().chain(keys.clone().map(Op::CreateKey))).await?;
+        self.in_own_session([Op::CreateRoot].into_iter().chain(keys.clone().map(Op::CreateKey)))
+            .await?;
         let rest = async {
             let tally = self.load().await?;
             if !self.keep {
-                self.alone(keys.map(Op::DeleteKey).chain([Op::DeleteRoot])).await?;
+                self.in_own_session(keys.map(Op::DeleteKey).chain([Op::DeleteRoot])).await?;
             }
             anyhow::Ok(tally)
         };
@@ -74,7 +76,7 @@ impl Run {
     }
 
     /// Runs `ops` in a session of their own, with about a megabyte in flight.
-    async fn alone(&self, ops: impl Iterator<Item = Op>) -> Result<()> {
+    async fn in_own_session(&self, ops: impl Iterator<Item = Op>) -> Result<()> {
         let mut client = self.connect(0).await?;
         client.pipeline(1 + (1 << 20) / (self.shape.value_bytes + 1024), ops, |_, _| {}).await?;
         client.link.close().await;
@@ -85,7 +87,7 @@ impl Run {
         let turns = stream::iter(0..self.shape.connections as usize);
         let connecting = turns.map(|turn| self.connect(turn)).buffered(CONNECTING_AT_ONCE);
         let clients: Vec<_> = connecting.try_collect().await?;
-        let waker = match self.workload {
+        let watch_trigger = match self.workload {
             Workload::Watch => Some(self.connect(0).await?),
             _ => None,
         };
@@ -100,19 +102,20 @@ impl Run {
             });
         }
         let mut tasks = JoinSet::new();
-        let (armed, (written, last_write)) = (Arc::new(Semaphore::new(0)), watch::channel(None));
+        let (watchers_ready, (written, last_write)) =
+            (Arc::new(Semaphore::new(0)), watch::channel(None));
         for (number, client) in clients.into_iter().enumerate() {
             let (run, tally) = (self.clone(), total.clone());
             match self.workload {
                 Workload::Watch => {
-                    tasks.spawn(watcher(client, armed.clone(), last_write.clone(), tally))
+                    tasks.spawn(watcher(client, watchers_ready.clone(), last_write.clone(), tally))
                 }
                 Workload::Failover => tasks.spawn(run.serial_writer(client, number, tally)),
                 _ => tasks.spawn(run.pipelined(client, number, tally)),
             };
         }
-        if let Some(client) = waker {
-            tasks.spawn(self.clone().waker(client, armed, written, total.clone()));
+        if let Some(client) = watch_trigger {
+            tasks.spawn(self.clone().watch_trigger(client, watchers_ready, written, total.clone()));
         }
 
         // No client tidies up while another is still being timed.
@@ -121,22 +124,23 @@ impl Run {
             finished.push(outcome??);
         }
         finished.iter().for_each(|finished| total.add(&finished.tally));
-        let leaving = finished.into_iter().map(|finished| self.leave(finished));
+        let leaving = finished.into_iter().map(|finished| self.clean_up(finished));
         futures::future::try_join_all(leaving).await?;
         Ok(total)
     }
 
-    /// The leaves that are the turn of the client whose first is `first`.
+    /// One client's share of the leaves. With N clients it takes every Nth, beginning at `first`.
     fn leaves_from(&self, first: usize) -> impl Iterator<Item = usize> + use<> {
         (first..self.leaves).step_by(self.shape.connections as usize)
     }
 
-    async fn leave(
+    /// Deletes the leaves that a client created, unless they are to be kept, and ends its session.
+    async fn clean_up(
         &self,
-        Finished { mut client, leaves: (first, count), .. }: Finished,
+        Finished { mut client, first_leaf, leaves_created, .. }: Finished,
     ) -> Result<()> {
         if !self.keep {
-            let deletes = self.leaves_from(first).take(count).map(Op::DeleteLeaf);
+            let deletes = self.leaves_from(first_leaf).take(leaves_created).map(Op::DeleteLeaf);
             client.pipeline(self.shape.in_flight.max(128), deletes, |_, _| {}).await?;
         }
         client.link.close().await;
@@ -149,17 +153,19 @@ impl Run {
         number: usize,
         mut tally: Tally,
     ) -> Result<Finished> {
-        let (mut dice, mut leaves, mut created) =
+        let (mut rng, mut leaves, mut created) =
             (fastrand::Rng::new(), self.leaves_from(number), 0);
         let next = || {
-            let key = dice.usize(..self.keys.paths.len());
+            let key = rng.usize(..self.keys.paths.len());
+            if !self.is_running() {
+                return None;
+            }
             Some(match self.workload {
-                _ if !self.goes_on() => return None,
                 Workload::Create | Workload::Fill => {
                     Op::CreateLeaf(leaves.next().inspect(|_| created += 1)?)
                 }
                 Workload::Get | Workload::GetBlocking => Op::Get(key),
-                Workload::Mixed if dice.u8(..10) > 0 => Op::Get(key),
+                Workload::Mixed if rng.u8(..10) > 0 => Op::Get(key),
                 Workload::Multi => Op::Multi(key),
                 Workload::Children => Op::List,
                 _ => Op::Set(key),
@@ -167,26 +173,27 @@ impl Run {
         };
         let ops = repeat_with(next).map_while(|op| op);
         client.pipeline(self.shape.in_flight, ops, |sent, now| tally.record(sent, now)).await?;
-        Ok(Finished { client, tally, leaves: (number, created) })
+        Ok(Finished { client, tally, first_leaf: number, leaves_created: created })
     }
 
-    /// Writes the first key whenever every watcher is ready. The last write sends them home.
-    async fn waker(
+    /// Writes the first key whenever every watcher is ready. The last write is not timed, which
+    /// tells the watchers to stop.
+    async fn watch_trigger(
         self: Arc<Self>,
         mut client: Client,
-        armed: Arc<Semaphore>,
+        watchers_ready: Arc<Semaphore>,
         written: watch::Sender<Option<Instant>>,
         tally: Tally,
     ) -> Result<Finished> {
         let mut timed = true;
         loop {
-            armed.acquire_many(self.shape.connections).await?.forget();
+            watchers_ready.acquire_many(self.shape.connections).await?.forget();
             written.send_replace(timed.then(Instant::now));
             client.call(Op::Set(0)).await?;
             if !timed {
-                return Ok(Finished { client, tally, leaves: (0, 0) });
+                return Ok(Finished { client, tally, first_leaf: 0, leaves_created: 0 });
             }
-            timed = self.goes_on();
+            timed = self.is_running();
         }
     }
 
@@ -198,7 +205,7 @@ impl Run {
         mut tally: Tally,
     ) -> Result<Finished> {
         let (mut version, mut in_doubt, mut acknowledged) = (0, 0, Instant::now());
-        while self.goes_on() || in_doubt > 0 {
+        while self.is_running() || in_doubt > 0 {
             client.send(Op::Set(key));
             let read_version = |message: Message| match message {
                 Message::Reply(body) => match Reply::decode(OpCode::SetData, body)? {
@@ -223,7 +230,7 @@ impl Run {
                 Err(error) => return Err(error),
             }
         }
-        Ok(Finished { client, tally, leaves: (0, 0) })
+        Ok(Finished { client, tally, first_leaf: 0, leaves_created: 0 })
     }
 
     /// Tries far more eagerly than client libraries do, so that the pause is the server's alone.
@@ -242,13 +249,13 @@ impl Run {
 /// Watches the first key, and times each event from the write that caused it.
 async fn watcher(
     mut client: Client,
-    armed: Arc<Semaphore>,
+    watchers_ready: Arc<Semaphore>,
     last_write: watch::Receiver<Option<Instant>>,
     mut tally: Tally,
 ) -> Result<Finished> {
     loop {
         client.call(Op::Watch(0)).await?;
-        armed.add_permits(1);
+        watchers_ready.add_permits(1);
         let due = WatchEvent { event: EventType::DataChanged, path: &client.keys.paths[0] };
         let is_due = |message: Message| {
             Ok(matches!(message, Message::Event(body) if WatchEvent::decode(body) == Ok(due)))
@@ -257,7 +264,7 @@ async fn watcher(
         let written = *last_write.borrow();
         match written {
             Some(written) => tally.record(written, Instant::now()),
-            None => return Ok(Finished { client, tally, leaves: (0, 0) }),
+            None => return Ok(Finished { client, tally, first_leaf: 0, leaves_created: 0 }),
         }
     }
 }

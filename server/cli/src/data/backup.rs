@@ -14,7 +14,7 @@ use zookeeper_client::{Client, Error as ZkError};
 
 use super::transfer::{self, IfMixed, Report, Tee};
 use super::{DAMAGED, blocking};
-use crate::connection::{self, Pems};
+use crate::connection::{self, TlsPems};
 use crate::exit::{self, failure};
 use crate::output::Format;
 
@@ -102,7 +102,7 @@ fn copy_verified(mut source: impl Read, location: &mut Location) -> Result<Repor
 }
 
 async fn from_admin_port(addresses: &[String], connection: &connection::Options) -> Result<Chunks> {
-    let Some(Pems { ca, identity: Some((certificate, key)) }) = connection.pems()? else {
+    let Some(TlsPems { ca, identity: Some((certificate, key)) }) = connection.tls_pems()? else {
         bail!(failure(exit::USAGE, "--admin needs --tls-ca and the admin's --tls-cert"));
     };
     let credentials = Credentials::from_pem(certificate.as_bytes(), key.as_bytes(), ca.as_bytes())?;

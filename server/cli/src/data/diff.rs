@@ -26,7 +26,8 @@ pub struct Args {
     ignore_stat: bool,
 }
 
-/// A node on one side. An ephemeral node counts as absent, since no move keeps sessions.
+/// A node on one side. An ephemeral node counts as absent, because neither a backup nor an
+/// import carries sessions over.
 enum Side {
     Absent,
     Unreadable,

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::transfer::{self, IfMixed};
 use crate::exit::{self, failure};
 use crate::output::Format;
-use crate::serve::stopped;
+use crate::serve::fatal_error;
 
 #[derive(clap::Args)]
 pub struct Restore {
@@ -111,7 +111,7 @@ fn while_showing<T>(step: &str, work: impl FnOnce() -> Result<T, SeedError>) -> 
 
 fn refusal(error: SeedError) -> anyhow::Error {
     match error {
-        SeedError::Fatal(fatal) => stopped(fatal),
+        SeedError::Fatal(fatal) => fatal_error(fatal),
         SeedError::NotEmpty { .. } => failure(exit::NOT_EMPTY, error),
         _ => failure(exit::FAILURE, error),
     }

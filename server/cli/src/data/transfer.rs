@@ -71,7 +71,7 @@ pub fn save(
     let context = || format!("cannot write {location}");
     let mut upload = upload.map_err(flatten).with_context(context)?;
     let bar = progress("{spinner} writing {bytes}");
-    let mut out = Watched { out: bar.wrap_write(&mut upload), failure: None };
+    let mut out = ErrorKeepingWriter { out: bar.wrap_write(&mut upload), failure: None };
     let znodes = write(&mut out);
     if let Some(error) = out.failure {
         return Err(flatten(error)).with_context(context);
@@ -143,12 +143,12 @@ fn flatten(error: io::Error) -> anyhow::Error {
 }
 
 /// Keeps a write's error, which would otherwise come back as that of whatever was writing.
-struct Watched<W> {
+struct ErrorKeepingWriter<W> {
     out: W,
     failure: Option<io::Error>,
 }
 
-impl<W: Write> Write for Watched<W> {
+impl<W: Write> Write for ErrorKeepingWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.out.write_all(bytes).map_err(|error| self.failure.insert(error).kind())?;
         Ok(bytes.len())

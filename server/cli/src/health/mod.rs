@@ -14,13 +14,13 @@ pub mod top;
 mod version;
 
 use probe::{Figures, Report, State};
-pub use roster::listed_members;
+pub use roster::server_lines;
 use survey::Surveyor;
 use version::Versions;
 
 /// How to reach members that the connect string leaves out.
 #[derive(clap::Args)]
-pub struct Reach {
+pub struct StatusOptions {
     /// Ask a member on this admin.serverPort if its client port gives no answer, or no version
     #[arg(long, env = "CONSORT_STATUS_PORT", value_name = "PORT")]
     status_port: Option<u16>,
@@ -80,7 +80,7 @@ impl Member {
         ]
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn problem_message(&self) -> Option<String> {
         let problem = self.problem.as_ref()?;
         Some(match self.id {
             Some(id) => format!("member {id} at {}: {problem}", self.address),
@@ -89,8 +89,12 @@ impl Member {
     }
 }
 
-pub async fn status(reach: Reach, connection: &connection::Options, format: Format) -> Result<()> {
-    let survey = Surveyor::new(connection, &reach)?.survey().await;
+pub async fn status(
+    options: StatusOptions,
+    connection: &connection::Options,
+    format: Format,
+) -> Result<()> {
+    let survey = Surveyor::new(connection, &options)?.survey().await;
     let members = &survey.members;
     format.print(members, || {
         let rows = [HEADINGS.map(String::from).into()].into_iter();
@@ -101,10 +105,10 @@ pub async fn status(reach: Reach, connection: &connection::Options, format: Form
         }
         lines
     })?;
-    for complaint in members.iter().filter_map(Member::complaint) {
-        output::note(format_args!("consort: {complaint}"));
+    for problem_message in members.iter().filter_map(Member::problem_message) {
+        output::note(format_args!("consort: {problem_message}"));
     }
-    if version::is_untold(members) {
+    if version::is_unknown(members) {
         output::note(
             "consort: to see the ensemble version, add mntr to 4lw.commands.whitelist or give \
              --status-port",

@@ -72,8 +72,15 @@ pub struct Figures {
 
 impl Figures {
     fn new(zxid: u64, clients: u64, znodes: u64) -> Self {
-        let (outstanding, received, latency) = (None, None, None);
-        Self { zxid, epoch: zxid >> 32, clients, znodes, outstanding, received, latency }
+        Self {
+            zxid,
+            epoch: zxid >> 32,
+            clients,
+            znodes,
+            outstanding: None,
+            received: None,
+            latency: None,
+        }
     }
 
     /// A four-letter word counts the connection that asked, and counts the root twice.
@@ -104,7 +111,7 @@ pub struct Report {
     pub state: State,
     pub figures: Option<Figures>,
     pub versions: Option<Versions>,
-    /// Whether it runs Consort, and so has an ensemble version, told or not.
+    /// Whether it runs Consort, and so has an ensemble version, even if it did not report one.
     pub is_consort: bool,
     /// Its answer to `mntr`, or nothing.
     pub mntr: String,
@@ -176,7 +183,14 @@ impl Report {
 
 /// How many transactions lie between two zxids, which is unknown across epochs.
 pub fn distance(earlier: u64, later: u64) -> Option<u64> {
-    // An epoch with no transaction yet shows only on ZooKeeper's leader.
-    (earlier >> 32 == later >> 32 || later as u32 == 0)
-        .then(|| u64::from((later as u32).saturating_sub(earlier as u32)))
+    // A zxid is an epoch in its upper half, and a counter within that epoch in its lower half.
+    let (earlier_counter, later_counter) = (earlier as u32, later as u32);
+    let is_same_epoch = earlier >> 32 == later >> 32;
+    // ZooKeeper's leader shows a new epoch before its first transaction, and its followers do not.
+    let is_later_epoch_empty = later_counter == 0;
+    if is_same_epoch || is_later_epoch_empty {
+        Some(later_counter.saturating_sub(earlier_counter).into())
+    } else {
+        None
+    }
 }

@@ -17,13 +17,14 @@ const ANSWERS_THAT_MUST_AGREE: usize = 16;
 
 /// A `server.N` line.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Listed {
+pub struct ServerLine {
     id: u8,
     peer_host: String,
     pub client: Option<Endpoint>,
 }
 
-pub fn listed_members(text: &str) -> impl Iterator<Item = Listed> {
+/// Parses the `server.N` lines in an answer to `conf`, or in `/zookeeper/config`.
+pub fn server_lines(text: &str) -> impl Iterator<Item = ServerLine> {
     text.lines().filter_map(|line| {
         let (id, addresses) = line.strip_prefix("server.")?.split_once('=')?;
         let (peer, client) = addresses.split_once(';').unwrap_or((addresses, ""));
@@ -35,7 +36,7 @@ pub fn listed_members(text: &str) -> impl Iterator<Item = Listed> {
             let wildcard = client.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
             if wildcard { Endpoint { host: peer_host.to_owned(), ..client } } else { client }
         });
-        Some(Listed { id: id.parse().ok()?, peer_host: peer_host.to_owned(), client })
+        Some(ServerLine { id: id.parse().ok()?, peer_host: peer_host.to_owned(), client })
     })
 }
 
@@ -57,7 +58,7 @@ impl Seed {
 }
 
 /// A member, and an address that leads to it alone.
-pub struct Place {
+pub struct MemberAddress {
     pub id: u8,
     pub host: String,
     /// `None` if nothing tells its client port from those of other members on its host.
@@ -68,9 +69,9 @@ pub struct Place {
 pub struct Roster {
     connection: connection::Options,
     dialer: Dialer,
-    patience: Duration,
+    answer_timeout: Duration,
     seeds: Vec<Seed>,
-    listed: Vec<Listed>,
+    listed: Vec<ServerLine>,
     /// The key in `conf` of the port that we would connect to, and its value on some member.
     port_key: &'static str,
     client_port: Option<u16>,
@@ -79,11 +80,11 @@ pub struct Roster {
 impl Roster {
     pub fn new(connection: &connection::Options) -> Result<Self> {
         let seed = |endpoint| Seed { endpoint, answers: 0, ids: BTreeSet::new() };
-        let uses_tls = connection.pems()?.is_some();
+        let uses_tls = connection.tls_pems()?.is_some();
         Ok(Self {
             connection: connection.clone(),
             dialer: connection.dialer()?,
-            patience: connection.timeout / 3,
+            answer_timeout: connection.timeout / 3,
             seeds: connection.endpoints()?.into_iter().map(seed).collect(),
             listed: Vec::new(),
             port_key: if uses_tls { "secureClientPort=" } else { "clientPort=" },
@@ -92,8 +93,8 @@ impl Roster {
     }
 
     /// How long to wait for one answer.
-    pub fn patience(&self) -> Duration {
-        self.patience
+    pub fn answer_timeout(&self) -> Duration {
+        self.answer_timeout
     }
 
     /// The addresses in the connect string.
@@ -102,11 +103,11 @@ impl Roster {
     }
 
     /// Sends a four-letter word, and returns the answer.
-    pub async fn word(&self, endpoint: &Endpoint, word: &str) -> Result<String> {
-        self.dialer.word(endpoint, word, self.patience).await
+    pub async fn four_letter_word(&self, endpoint: &Endpoint, word: &str) -> Result<String> {
+        self.dialer.four_letter_word(endpoint, word, self.answer_timeout).await
     }
 
-    /// Learns who the members are. What it knew stands if nobody tells.
+    /// Learns who the members are. If no server lists them, the last list is kept.
     pub async fn discover(&mut self) {
         let answers = join_all(self.seeds.iter().map(|seed| self.ask_conf(seed))).await;
         for (seed, answers) in self.seeds.iter_mut().zip(&answers) {
@@ -117,12 +118,12 @@ impl Roster {
         let port = confs().find_map(|conf| probe::field(conf, self.port_key));
         self.client_port = port.or(self.client_port);
 
-        let mut lists = confs().map(|conf| Vec::from_iter(listed_members(conf)));
+        let mut lists = confs().map(|conf| Vec::from_iter(server_lines(conf)));
         let is_refused = confs().any(|answer| answer.contains("whitelist"));
         if let Some(listed) = lists.find(|listed| !listed.is_empty()) {
             self.listed = listed;
         } else if is_refused && self.listed.is_empty() {
-            let listed = timeout(self.patience, self.read_config_node()).await;
+            let listed = timeout(self.answer_timeout, self.read_config_node()).await;
             self.listed = listed.ok().flatten().unwrap_or_default();
         }
     }
@@ -130,32 +131,33 @@ impl Roster {
     /// Asks often enough to tell a member from a balancer, and from then on once.
     async fn ask_conf(&self, seed: &Seed) -> Vec<String> {
         let times = ANSWERS_THAT_MUST_AGREE.saturating_sub(seed.answers).max(1);
-        let answers = join_all((0..times).map(|_| self.word(&seed.endpoint, "conf"))).await;
+        let answers =
+            join_all((0..times).map(|_| self.four_letter_word(&seed.endpoint, "conf"))).await;
         answers.into_iter().flatten().filter(|answer| !answer.is_empty()).collect()
     }
 
-    async fn read_config_node(&self) -> Option<Vec<Listed>> {
+    async fn read_config_node(&self) -> Option<Vec<ServerLine>> {
         let client = self.connection.connect().await.ok()?;
         let config = client.get_config().await;
         connection::close(client).await;
-        Some(listed_members(&String::from_utf8_lossy(&config.ok()?.0)).collect())
+        Some(server_lines(&String::from_utf8_lossy(&config.ok()?.0)).collect())
     }
 
-    /// Every member, in order of id. Empty for a standalone server, or if nobody has told.
-    pub fn places(&self) -> Vec<Place> {
+    /// Every member, in order of id. Empty for a standalone server, or if no server has listed them.
+    pub fn addresses(&self) -> Vec<MemberAddress> {
         let endpoints = Vec::from_iter(self.listed.iter().map(|it| self.likely_endpoint(it)));
-        let place = |(member, endpoint): (&Listed, &Endpoint)| {
+        let address = |(member, endpoint): (&ServerLine, &Endpoint)| {
             let is_its_own = endpoints.iter().filter(|other| *other == endpoint).count() == 1;
             let endpoint = is_its_own.then(|| endpoint.clone());
-            Place { id: member.id, host: member.peer_host.clone(), endpoint }
+            MemberAddress { id: member.id, host: member.peer_host.clone(), endpoint }
         };
-        let mut places = Vec::from_iter(self.listed.iter().zip(&endpoints).map(place));
-        places.sort_by_key(|place| place.id);
-        places
+        let mut addresses = Vec::from_iter(self.listed.iter().zip(&endpoints).map(address));
+        addresses.sort_by_key(|address| address.id);
+        addresses
     }
 
     /// Where a member takes clients. Members on hosts of their own usually share a port number.
-    fn likely_endpoint(&self, member: &Listed) -> Endpoint {
+    fn likely_endpoint(&self, member: &ServerLine) -> Endpoint {
         member.client.clone().unwrap_or_else(|| {
             let on_its_host = self.seeds.iter().find(|seed| seed.endpoint.host == member.peer_host);
             let given = on_its_host.unwrap_or(&self.seeds[0]).endpoint.port;
@@ -173,7 +175,7 @@ mod tests {
         let text = "server.1=a:1:2:participant;0.0.0.0:2181\nserver.2=[::1]:1:2:observer;b:7\n\
                     server.3=c:1:2:participant\nversion=0";
         let found =
-            listed_members(text).map(|m| (m.id, m.peer_host, m.client.map(|c| c.to_string())));
+            server_lines(text).map(|m| (m.id, m.peer_host, m.client.map(|c| c.to_string())));
         let expected = [(1, "a", Some("a:2181")), (2, "::1", Some("b:7")), (3, "c", None)];
         assert!(found.eq(expected.map(|(id, host, at)| (id, host.into(), at.map(String::from)))));
     }

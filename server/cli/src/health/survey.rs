@@ -11,8 +11,8 @@ use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
 
 use super::probe::{self, Report, State};
-use super::roster::{Place, Roster, Seed};
-use super::{Member, Reach};
+use super::roster::{MemberAddress, Roster, Seed};
+use super::{Member, StatusOptions};
 use crate::connection::{self, Endpoint};
 
 /// How many times a balancer is tried, for each member that it may lead to. One that picks at
@@ -51,29 +51,30 @@ pub struct Surveyor {
 }
 
 impl Surveyor {
-    pub fn new(connection: &connection::Options, reach: &Reach) -> Result<Self> {
-        let status_pages = reach.status_port.map(|port| anyhow::Ok((PlainClient::new()?, port)));
+    pub fn new(connection: &connection::Options, options: &StatusOptions) -> Result<Self> {
+        let status_pages = options.status_port.map(|port| anyhow::Ok((PlainClient::new()?, port)));
         Ok(Self { roster: Roster::new(connection)?, status_pages: status_pages.transpose()? })
     }
 
     /// Finds the members, and asks them all.
     pub async fn survey(&mut self) -> Survey {
         self.roster.discover().await;
-        let places = self.roster.places();
-        let mut members = join_all(places.iter().map(|place| self.ask_member(place))).await;
+        let addresses = self.roster.addresses();
+        let mut members = join_all(addresses.iter().map(|address| self.ask_member(address))).await;
         if !members.iter().all(Member::has_answered) {
             self.fill_in_from_seeds(&mut members).await;
         }
-        let pairs = members.iter_mut().zip(&places);
-        join_all(pairs.map(|(member, place)| self.fill_in_from_page(member, &place.host))).await;
+        let pairs = members.iter_mut().zip(&addresses);
+        join_all(pairs.map(|(member, address)| self.fill_in_from_page(member, &address.host)))
+            .await;
         if members.iter().any(Member::has_answered) {
-            return Survey::new(members, places.len());
+            return Survey::new(members, addresses.len());
         }
 
         // No answer can be credited to a member, so the rows name only the addresses given. If
         // there is one for each member, they stand for the whole ensemble.
         let seeds = join_all(self.roster.seeds().iter().map(|seed| self.ask_seed(seed))).await;
-        let size = seeds.len().max(places.len());
+        let size = seeds.len().max(addresses.len());
         if seeds.len() == size {
             members.clear();
         }
@@ -84,11 +85,11 @@ impl Surveyor {
 
     /// Consort's `mntr` gives the id and the state in one answer, so it is preferred.
     async fn ask(&self, endpoint: &Endpoint) -> Result<Report> {
-        let mntr = self.roster.word(endpoint, "mntr").await?;
+        let mntr = self.roster.four_letter_word(endpoint, "mntr").await?;
         if let Some(report) = Report::from_mntr(&mntr) {
             return Ok(report);
         }
-        let srvr = self.roster.word(endpoint, "srvr").await?;
+        let srvr = self.roster.four_letter_word(endpoint, "srvr").await?;
         let report = Report::from_srvr(&srvr);
         Ok(Report {
             mntr,
@@ -96,16 +97,16 @@ impl Surveyor {
         })
     }
 
-    async fn ask_member(&self, place: &Place) -> Member {
-        let Some(endpoint) = &place.endpoint else {
+    async fn ask_member(&self, address: &MemberAddress) -> Member {
+        let Some(endpoint) = &address.endpoint else {
             let unknown = anyhow!("its client port is not published; add its address to --server");
-            return Member::new(Some(place.id), place.host.clone(), Err(unknown));
+            return Member::new(Some(address.id), address.host.clone(), Err(unknown));
         };
         let answer = self.ask(endpoint).await.and_then(|report| match report.id {
-            Some(other) if other != place.id => bail!("member {other} answers there"),
+            Some(other) if other != address.id => bail!("member {other} answers there"),
             _ => Ok(report),
         });
-        Member::new(Some(place.id), endpoint.to_string(), answer)
+        Member::new(Some(address.id), endpoint.to_string(), answer)
     }
 
     async fn ask_seed(&self, seed: &Seed) -> Member {
@@ -120,8 +121,8 @@ impl Surveyor {
         member
     }
 
-    /// Looks for the members that gave no answer behind the addresses of the connect string, as
-    /// from outside their network.
+    /// Looks behind the connect string's addresses for the members that gave no answer. From outside
+    /// the members' network, those addresses may be the only way to reach them.
     async fn fill_in_from_seeds(&self, members: &mut [Member]) {
         let tries = TRIES_PER_MEMBER * members.len();
         let seeds = self.roster.seeds().iter().filter(|seed| {
@@ -141,10 +142,10 @@ impl Surveyor {
         if seed.only_member().is_some() {
             return Vec::from_iter(Some(self.ask_seed(seed).await).filter(Member::has_answered));
         }
-        let deadline = Instant::now() + self.roster.patience();
+        let deadline = Instant::now() + self.roster.answer_timeout();
         let mut found = Vec::new();
         for _ in 0..tries {
-            let asked = timeout_at(deadline, self.roster.word(&seed.endpoint, "mntr"));
+            let asked = timeout_at(deadline, self.roster.four_letter_word(&seed.endpoint, "mntr"));
             let Ok(answer) = asked.await else { break };
             if let Some(report) = answer.ok().and_then(|mntr| Report::from_mntr(&mntr)) {
                 found.push(Member::new(report.id, seed.endpoint.to_string(), Ok(report)));
@@ -161,7 +162,9 @@ impl Surveyor {
             return;
         }
         let address = Endpoint { host: host.to_owned(), port: *port }.to_string();
-        let Ok(status) = client.status(&address, self.roster.patience()).await else { return };
+        let Ok(status) = client.status(&address, self.roster.answer_timeout()).await else {
+            return;
+        };
         if member.id != Some(status.id) {
             return;
         }

@@ -15,14 +15,14 @@ use tokio::time::sleep;
 
 use super::probe::{self, State};
 use super::survey::{Survey, Surveyor};
-use super::{HEADINGS, Member, Reach, WORD_COLUMNS, cell, version};
+use super::{HEADINGS, Member, StatusOptions, WORD_COLUMNS, cell, version};
 use crate::connection::{self, parse_duration};
 use crate::output::{self, Format, one_line};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    reach: Reach,
+    options: StatusOptions,
     /// The time between updates
     #[arg(short, long, default_value = "1s", value_name = "DURATION", value_parser = parse_duration)]
     interval: Duration,
@@ -137,7 +137,7 @@ fn screen(survey: &Survey, rows: &[Row], width: usize) -> Vec<String> {
     lines.extend(output::table(&table, WORD_COLUMNS));
     lines.push(String::new());
     lines.extend(version::summary(&survey.members));
-    lines.extend(survey.members.iter().filter_map(Member::complaint));
+    lines.extend(survey.members.iter().filter_map(Member::problem_message));
     lines
 }
 
@@ -150,7 +150,7 @@ fn short_address(address: &str) -> String {
 }
 
 pub async fn run(args: Args, connection: &connection::Options, format: Format) -> Result<()> {
-    let mut surveyor = Surveyor::new(connection, &args.reach)?;
+    let mut surveyor = Surveyor::new(connection, &args.options)?;
     let scrolls = args.count.is_some() || format == Format::Json;
     if scrolls || !stdout().is_terminal() || !stdin().is_terminal() {
         let print = |survey: &Survey, rows: &[Row]| {

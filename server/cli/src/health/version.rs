@@ -36,32 +36,33 @@ impl Versions {
 
     /// From a member's status page.
     pub fn from_page(status: &Status) -> Self {
-        let told = status.ensemble_version.as_ref();
+        let reported = status.ensemble_version.as_ref();
         Self {
-            in_force: told.map_or(FIRST_VERSION, |told| told.in_force),
-            supported: told.map_or(FIRST_VERSION, |told| told.supported),
-            held_back_by: told.iter().flat_map(|it| &it.held_back_by).map(|it| it.id).collect(),
+            in_force: reported.map_or(FIRST_VERSION, |reported| reported.in_force),
+            supported: reported.map_or(FIRST_VERSION, |reported| reported.supported),
+            held_back_by: reported.iter().flat_map(|it| &it.held_back_by).map(|it| it.id).collect(),
         }
     }
 }
 
-/// Whether the members run Consort, and none has been able to tell the version.
-pub fn is_untold(members: &[Member]) -> bool {
+/// Whether the members run Consort, and none of them reported the ensemble version.
+pub fn is_unknown(members: &[Member]) -> bool {
     members.iter().any(|member| member.is_consort)
         && members.iter().all(|member| member.versions.is_none())
 }
 
-/// A sentence on the version in force and who holds it back. `None` if no member has told.
+/// A sentence on the version in force and who holds it back. `None` if no member reported it.
 pub fn summary(members: &[Member]) -> Option<String> {
-    let told = || members.iter().filter_map(|member| member.versions.as_ref());
-    let in_force = told().map(|versions| versions.in_force).max()?;
+    let reported = || members.iter().filter_map(|member| member.versions.as_ref());
+    let in_force = reported().map(|versions| versions.in_force).max()?;
 
-    // During a roll the leader often still runs the older release, which names nobody. So each
-    // member's own word counts too, once another supports more.
-    let mut holders = BTreeSet::from_iter(told().flat_map(|it| it.held_back_by.iter().copied()));
+    // During a roll the leader often still runs the older release, which names nobody. So once
+    // any member supports a later version, each member that does not is named too.
+    let mut holders =
+        BTreeSet::from_iter(reported().flat_map(|it| it.held_back_by.iter().copied()));
     let is_at_its_limit =
         |member: &Member| member.versions.as_ref().is_some_and(|it| it.supported <= in_force);
-    if told().any(|versions| versions.supported > in_force) {
+    if reported().any(|versions| versions.supported > in_force) {
         let at_their_limit = members.iter().filter(|member| is_at_its_limit(member));
         holders.extend(at_their_limit.filter_map(|member| member.id));
     }

@@ -52,9 +52,10 @@ struct Shell {
 pub async fn run(args: Args, connection: &connection::Options, format: Format) -> Result<()> {
     let client = connection.connect().await?;
     let mut shell = Shell { client, format, watches: Watches::new(format) };
-    let outcome = match stdin().is_terminal() {
-        true => shell.converse(connection).await,
-        false => shell.run_script(args.keep_going).await,
+    let outcome = if stdin().is_terminal() {
+        shell.run_interactively(connection).await
+    } else {
+        shell.run_script(args.keep_going).await
     };
     drop(shell.watches);
     connection::close(shell.client).await;
@@ -71,7 +72,7 @@ impl Shell {
             Ok(Command::Quit) => return Ok(ControlFlow::Break(())),
             Ok(Command::Removewatches(removal)) => self.watches.remove(&removal)?,
             Ok(Command::Znode(command)) => {
-                let scope = Scope { client: &self.client, format: self.format, alone: false };
+                let scope = Scope { client: &self.client, format: self.format, is_one_shot: false };
                 command.run(scope, &mut self.watches).await?;
             }
             Err(help) if !help.use_stderr() => output::line(help.to_string().trim_end())?,
@@ -96,7 +97,7 @@ impl Shell {
                 Ok(ControlFlow::Continue(())) => {}
                 Ok(ControlFlow::Break(())) => break,
                 Err(error) if keep_going && !error.is::<ClosedPipe>() => {
-                    exit::complain(&error);
+                    exit::print_error(&error);
                     outcome = Err(failure(exit::code_of(&error), ""));
                 }
                 Err(error) => return Err(error),
@@ -105,13 +106,13 @@ impl Shell {
         outcome
     }
 
-    async fn converse(&mut self, connection: &connection::Options) -> Result<()> {
+    async fn run_interactively(&mut self, connection: &connection::Options) -> Result<()> {
         let mut terminal = Terminal::open(&connection.server)?;
         output::note("Tab completes commands and paths. Try `help`; Ctrl-D leaves.");
         while let Some(entry) = terminal.read(&self.client, &mut self.watches).await? {
             let step = async {
                 if self.client.state().is_terminated() {
-                    self.client = session::renew(connection).await?;
+                    self.client = session::reopen_expired(connection).await?;
                 }
                 // A paste may hold many lines. Like a script, it stops at its first failure.
                 for line in entry.lines() {
@@ -126,7 +127,7 @@ impl Shell {
                     Ok(ControlFlow::Continue(())) => {}
                     Ok(ControlFlow::Break(())) => break,
                     Err(error) if error.is::<ClosedPipe>() => return Err(error),
-                    Err(error) => exit::complain(&error),
+                    Err(error) => exit::print_error(&error),
                 },
                 _ = tokio::signal::ctrl_c() => output::note(""),
             }

@@ -34,7 +34,10 @@ impl Signals {
     }
 
     /// Runs `work`, unless a signal comes first.
-    pub async fn interrupt<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn run_unless_signalled<T>(
+        &mut self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         tokio::select! {
             outcome = work => outcome,
             signal = self.next() => Err(failure(code_for(signal.as_raw()), "")),
@@ -42,11 +45,12 @@ impl Signals {
     }
 }
 
-/// As shells report a death by signal.
+/// The exit code by which a shell reports that a signal ended a program.
 fn code_for(signal: i32) -> u8 {
     128 | signal as u8
 }
 
+/// A running program, and the [guard](super::guard) that kills it if `consort` cannot.
 pub struct Job {
     program: Child,
     guard: Child,
@@ -62,7 +66,7 @@ impl Job {
     ) -> Result<Self> {
         let (mut guard, group) = start_guard().await.context("cannot start the guard process")?;
         if let Some(deadline) = deadline {
-            send(&mut guard, deadline).await;
+            send_deadline(&mut guard, deadline).await;
         }
         if tcgetpgrp(stdin()) == Ok(getpgrp()) {
             tcsetpgrp(stdin(), group).ok();
@@ -80,8 +84,9 @@ impl Job {
         }
     }
 
+    /// Moves the moment at which the guard kills the program.
     pub async fn extend(&mut self, deadline: Instant) {
-        send(&mut self.guard, deadline).await;
+        send_deadline(&mut self.guard, deadline).await;
     }
 
     /// Passes signals on until the program ends. It is safe to cancel.
@@ -125,7 +130,7 @@ async fn start_guard() -> Result<(Child, Pid)> {
     Ok((guard, group))
 }
 
-async fn send(guard: &mut Child, deadline: Instant) {
+async fn send_deadline(guard: &mut Child, deadline: Instant) {
     let left = deadline.saturating_duration_since(Instant::now());
     if let Some(pipe) = &mut guard.stdin {
         // A guard that has gone took the job with it, which shows as the program's end.
@@ -133,8 +138,8 @@ async fn send(guard: &mut Child, deadline: Instant) {
     }
 }
 
-/// Makes the program's exit status ours.
-pub fn adopt(status: ExitStatus) -> Result<()> {
+/// The outcome that makes `consort` exit with the same status as the program.
+pub fn exit_like(status: ExitStatus) -> Result<()> {
     match (status.code(), status.signal()) {
         (Some(0), _) => Ok(()),
         (Some(code), _) => Err(failure(code as u8, "")),

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use zookeeper_client::{Client, CreateMode, Error as ZkError};
 
 use super::job::{self, Job, Signals};
-use super::{Common, absence, await_service, own_node};
+use super::{Common, await_deletion, await_leader, find_own_node};
 use crate::client_error::{is_connection_loss, is_session_expiry};
 use crate::connection::{self, parse_duration};
 use crate::exit::{self, failure};
@@ -22,7 +22,8 @@ use crate::session::{self, retry};
 use crate::walk::child_path;
 use crate::znode::create_parents;
 
-// Shares of the session timeout. The last leaves room for a renewal to reach the leader late.
+// These are fractions of the session timeout. Killing well before the whole of it has passed leaves
+// room for a renewal that reached the leader late.
 const RENEW_EVERY: f64 = 0.1;
 const TERMINATE_AFTER: f64 = 0.5;
 const KILL_AFTER: f64 = 0.7;
@@ -44,8 +45,8 @@ pub struct Args {
     common: Common,
 }
 
-/// A place in the queue.
-struct Ticket {
+/// Our node, once it is the first in the lock's queue.
+struct HeldLock {
     node: String,
     /// The zxid that created the node. Later holders have greater ones.
     token: i64,
@@ -55,13 +56,13 @@ pub async fn run(args: Args, connection: &connection::Options) -> Result<()> {
     let mut client = connection.connect().await?;
     let mut signals = Signals::listen()?;
     let work = async {
-        let patience = args.wait.unwrap_or(Duration::MAX);
+        let longest_wait = args.wait.unwrap_or(Duration::MAX);
         let acquire = async {
-            let acquired = timeout(patience, args.acquire(&mut client, connection)).await;
+            let acquired = timeout(longest_wait, args.acquire(&mut client, connection)).await;
             acquired.unwrap_or_else(|_| Err(args.taken()))
         };
-        let (ticket, confirmed) = signals.interrupt(acquire).await?;
-        job::adopt(args.hold(&client, &ticket, confirmed, &mut signals).await?)
+        let (lock, confirmed) = signals.run_unless_signalled(acquire).await?;
+        job::exit_like(args.hold(&client, &lock, confirmed, &mut signals).await?)
     };
     let outcome = work.await;
     // This releases the lock.
@@ -79,39 +80,41 @@ impl Args {
         &self,
         client: &mut Client,
         connection: &connection::Options,
-    ) -> Result<(Ticket, Instant)> {
+    ) -> Result<(HeldLock, Instant)> {
         loop {
-            match self.queue(client).await {
+            match self.wait_in_queue(client).await {
                 Ok(Some(acquired)) => return Ok(acquired),
                 Ok(None) => {}
                 Err(error) if is_session_expiry(&error) => {
-                    *client = session::renew(connection).await?;
+                    *client = session::reopen_expired(connection).await?;
                 }
                 Err(error) => return Err(error),
             }
         }
     }
 
-    /// `None` if somebody deleted our node.
-    async fn queue(&self, client: &Client) -> Result<Option<(Ticket, Instant)>> {
+    /// Joins the queue and waits to be first in it. `None` if somebody deleted our node.
+    async fn wait_in_queue(&self, client: &Client) -> Result<Option<(HeldLock, Instant)>> {
         let node = self.enqueue(client).await?;
-        let own = place(&node).context("the lock's sequence numbers have run out; delete it")?;
+        let own = sequence_number(&node)
+            .context("the lock's sequence numbers have run out; delete it")?;
         loop {
             let names = match retry(|| client.list_children(&self.path)).await {
                 Err(ZkError::NoNode) => return Ok(None),
                 names => names.context(self.path.clone())?,
             };
-            let places = names.iter().filter_map(|name| Some((place(name)?, name)));
-            match places.filter(|(place, _)| *place < own).max() {
+            let contenders = names.iter().filter_map(|name| Some((sequence_number(name)?, name)));
+            match contenders.filter(|(sequence, _)| *sequence < own).max() {
                 None => break,
                 Some(_) if self.no_wait => return Err(self.taken()),
-                Some((_, ahead)) => absence(client, &child_path(&self.path, ahead)).await?,
+                Some((_, ahead)) => await_deletion(client, &child_path(&self.path, ahead)).await?,
             }
         }
         let confirmed = confirm(client, &node).await.context(self.path.clone())?;
-        Ok(confirmed.map(|(token, at)| (Ticket { node, token }, at)))
+        Ok(confirmed.map(|(token, at)| (HeldLock { node, token }, at)))
     }
 
+    /// Creates our node in the queue, and the lock itself if need be. Returns the node's path.
     async fn enqueue(&self, client: &Client) -> Result<String> {
         let (prefix, acls) = (child_path(&self.path, "lock-"), self.common.acl.acls());
         let data = self.data.clone().unwrap_or_else(|| {
@@ -130,7 +133,7 @@ impl Args {
                     created.context(self.path.clone())?;
                 }
                 Err(error) if is_connection_loss(&error) => {
-                    if let Some(node) = own_node(client).await? {
+                    if let Some(node) = find_own_node(client).await? {
                         return Ok(node);
                     }
                 }
@@ -139,39 +142,41 @@ impl Args {
         }
     }
 
+    /// Runs the program while renewing the lease, and stops it once the lock may have been lost.
     async fn hold(
         &self,
         client: &Client,
-        ticket: &Ticket,
+        lock: &HeldLock,
         mut confirmed: Instant,
         signals: &mut Signals,
     ) -> Result<ExitStatus> {
         let share = |share| client.session_timeout().mul_f64(share);
-        let token = ticket.token.to_string();
-        let environment = [("CONSORT_LOCK_TOKEN", &*token), ("CONSORT_LOCK_NODE", &ticket.node)];
+        let token = lock.token.to_string();
+        let environment = [("CONSORT_LOCK_TOKEN", &*token), ("CONSORT_LOCK_NODE", &lock.node)];
         let deadline = Some(confirmed + share(KILL_AFTER));
         let mut job = Job::start(&self.common.command, &environment, deadline).await?;
-        let mut deletion = pin!(absence(client, &ticket.node));
+        let mut deletion = pin!(await_deletion(client, &lock.node));
         let mut renewals = pin!(stream::repeat(()).then(|()| async {
             sleep(share(RENEW_EVERY)).await;
-            confirm(client, &ticket.node).await
+            confirm(client, &lock.node).await
         }));
         let deleted = || anyhow!("its node was deleted");
-        let doubt = loop {
+        let reason_to_stop = loop {
             tokio::select! {
-                // After a freeze, the lapsed lease explains the program's end.
+                // If this process was frozen, the guard has killed the program. The lease is checked
+                // first, so that the lost lock is reported rather than a death by signal.
                 biased;
                 () = sleep_until(confirmed + share(TERMINATE_AFTER)) => {
                     break anyhow!("the ensemble has not confirmed it in time");
                 }
                 status = job.ended(signals) => {
                     job.finish().await;
-                    await_service(client).await;
+                    await_leader(client).await;
                     return status;
                 }
                 outcome = &mut deletion => break outcome.err().unwrap_or_else(deleted),
                 Some(renewal) = renewals.next() => match renewal {
-                    Ok(Some((token, at))) if token == ticket.token => {
+                    Ok(Some((token, at))) if token == lock.token => {
                         confirmed = at;
                         job.extend(confirmed + share(KILL_AFTER)).await;
                     }
@@ -184,7 +189,7 @@ impl Args {
         job.terminate(grace.min(confirmed + share(KILL_AFTER))).await;
         job.finish().await;
         let message = format!("{}: the lock is in doubt, so the command was stopped", self.path);
-        Err(doubt.context(exit::Failure::new(exit::LOCK_LOST, message)))
+        Err(reason_to_stop.context(exit::Failure::new(exit::LOCK_LOST, message)))
     }
 }
 
@@ -199,7 +204,7 @@ async fn confirm(client: &Client, node: &str) -> Result<Option<(i64, Instant)>, 
 }
 
 /// A contender's sequence number. Curator's and kazoo's contenders count too.
-fn place(name: &str) -> Option<u64> {
+fn sequence_number(name: &str) -> Option<u64> {
     let (prefix, digits) = name.split_at_checked(name.len().checked_sub(10)?)?;
     (prefix.ends_with("lock-") || prefix.ends_with("__lock__")).then(|| digits.parse().ok())?
 }

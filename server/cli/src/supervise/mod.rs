@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tokio::time::timeout;
 use zookeeper_client::{Client, Error as ZkError};
 
-use crate::session::{retry, unless_ended};
+use crate::session::{check_session_alive, retry};
 use crate::znode::AclList;
 
 pub mod guard;
@@ -27,24 +27,25 @@ struct Common {
 }
 
 /// Returns once `path` does not exist.
-async fn absence(client: &Client, path: &str) -> Result<()> {
+async fn await_deletion(client: &Client, path: &str) -> Result<()> {
     loop {
         // Unlike `exists`, this leaves no watch on a node that has gone for good.
         match retry(|| client.get_and_watch_data(path)).await {
-            Ok((_, _, watcher)) => unless_ended(watcher.changed().await)?,
+            Ok((_, _, watcher)) => check_session_alive(watcher.changed().await)?,
             Err(ZkError::NoNode) => return Ok(()),
             Err(error) => return Err(error).context(path.to_owned()),
         };
     }
 }
 
-/// Waits out an election. A session closed during one would keep its node until it expired.
-async fn await_service(client: &Client) {
+/// Waits until the ensemble has a leader. A session cannot be closed during an election, so its
+/// node would stay until the session expired.
+async fn await_leader(client: &Client) {
     timeout(client.session_timeout() / 2, retry(|| client.sync("/"))).await.ok();
 }
 
 /// Finds out whether a create whose answer was lost took effect. The session has no other node.
-async fn own_node(client: &Client) -> Result<Option<String>, ZkError> {
+async fn find_own_node(client: &Client) -> Result<Option<String>, ZkError> {
     let find = || async {
         client.sync("/").await?;
         client.list_ephemerals("/").await

@@ -124,7 +124,7 @@ pub struct AddAuth {
 impl AddAuth {
     pub async fn run(self, scope: Scope<'_>) -> Result<()> {
         scope.client.auth(&self.scheme, self.secret.as_bytes()).await?;
-        if scope.alone {
+        if scope.is_one_shot {
             output::note("consort: the identity goes with this session, now; see --auth");
         }
         Ok(())

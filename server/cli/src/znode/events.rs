@@ -6,7 +6,7 @@ use zookeeper_client::{AddWatchMode, EventType, OneshotWatcher, WatchedEvent};
 
 use super::Scope;
 use crate::output::{self, Data, Format};
-use crate::session::{Subscription, unless_ended};
+use crate::session::{Subscription, check_session_alive};
 
 #[derive(clap::Args)]
 pub struct AddWatch {
@@ -33,7 +33,7 @@ impl AddWatch {
         };
         let subscription = Subscription::new(scope.client, &self.path, mode).await;
         let subscription = subscription.with_context(|| self.path.clone())?;
-        if scope.alone {
+        if scope.is_one_shot {
             output::note(format_args!("Watching {}", self.path));
         }
         Ok(watch(self.path, subscription))
@@ -87,7 +87,7 @@ impl Watch {
     pub async fn next(mut self) -> Result<(WatchedEvent, Option<Self>)> {
         match self {
             Self::Data(_, watcher) | Self::Children(_, watcher) => {
-                Ok((unless_ended(watcher.changed().await)?, None))
+                Ok((check_session_alive(watcher.changed().await)?, None))
             }
             Self::Persistent(ref path, ref mut subscription)
             | Self::PersistentRecursive(ref path, ref mut subscription) => loop {

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use zookeeper_client::{EnsembleUpdate, Error as ZkError};
 
-use super::value::{self, More};
+use super::value::{self, ReadOptions};
 use super::{Scope, Watch, Watches};
-use crate::health::listed_members;
+use crate::health::server_lines;
 
 const CONFIG_NODE: &str = "/zookeeper/config";
 
@@ -16,25 +16,32 @@ pub struct Config {
     #[arg(short)]
     clients: bool,
     #[command(flatten)]
-    more: More,
+    options: ReadOptions,
 }
 
 impl Config {
     pub async fn run(self, scope: Scope<'_>, watches: &mut Watches) -> Result<()> {
-        let (data, stat, watcher) = match self.more.watch {
-            true => scope.client.get_and_watch_config().await.map(|r| (r.0, r.1, Some(r.2)))?,
-            false => scope.client.get_config().await.map(|r| (r.0, r.1, None))?,
+        let (data, stat, watcher) = if self.options.watch {
+            scope.client.get_and_watch_config().await.map(|r| (r.0, r.1, Some(r.2)))?
+        } else {
+            scope.client.get_config().await.map(|r| (r.0, r.1, None))?
         };
         if self.clients {
             let text = String::from_utf8_lossy(&data);
             let version = text.lines().find_map(|line| line.strip_prefix("version="));
-            let clients = listed_members(&text).filter_map(|member| member.client);
+            let clients = server_lines(&text).filter_map(|member| member.client);
             let clients: Vec<_> = clients.map(|client| client.to_string()).collect();
             let json = json!({ "version": version, "clients": clients });
             let line = format!("{} {}", version.unwrap_or_default(), clients.join(","));
             scope.format.print(&json, || [line.trim()])?;
         } else {
-            value::print(Scope { alone: false, ..scope }, CONFIG_NODE, &data, &stat, self.more)?;
+            value::print(
+                Scope { is_one_shot: false, ..scope },
+                CONFIG_NODE,
+                &data,
+                &stat,
+                self.options,
+            )?;
         }
         if let Some(watcher) = watcher {
             watches.add(Watch::Data(CONFIG_NODE.into(), watcher));
@@ -67,9 +74,10 @@ impl Reconfig {
     pub async fn run(self, scope: Scope<'_>) -> Result<()> {
         let [joinings, leavings, ensemble] =
             [&self.add, &self.remove, &self.members].map(|list| list.iter().map(String::as_str));
-        let update = match self.members.is_empty() {
-            true => EnsembleUpdate::Incremental { joinings, leavings },
-            false => EnsembleUpdate::New { ensemble },
+        let update = if self.members.is_empty() {
+            EnsembleUpdate::Incremental { joinings, leavings }
+        } else {
+            EnsembleUpdate::New { ensemble }
         };
         let (data, stat) = match scope.client.update_ensemble(update, self.version).await {
             Err(ZkError::UnexpectedErrorCode(-13)) => {
@@ -80,7 +88,7 @@ impl Reconfig {
             }
             reply => reply.context(CONFIG_NODE)?,
         };
-        let more = More { stat: self.stat, watch: false };
-        value::print(Scope { alone: false, ..scope }, CONFIG_NODE, &data, &stat, more)
+        let options = ReadOptions { stat: self.stat, watch: false };
+        value::print(Scope { is_one_shot: false, ..scope }, CONFIG_NODE, &data, &stat, options)
     }
 }

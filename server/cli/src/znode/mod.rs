@@ -88,7 +88,7 @@ pub struct Scope<'a> {
     pub client: &'a Client,
     pub format: Format,
     /// The session ends with the command, which has stdin and stdout to itself.
-    pub alone: bool,
+    pub is_one_shot: bool,
 }
 
 impl Command {
@@ -126,7 +126,7 @@ impl Command {
         let client = connection.connect().await?;
         let work = async {
             let mut watches = Watches::new(format);
-            self.run(Scope { client: &client, format, alone: true }, &mut watches).await?;
+            self.run(Scope { client: &client, format, is_one_shot: true }, &mut watches).await?;
             watches.print_until_done(output::line).await
         };
         let outcome = work.await;

@@ -204,9 +204,10 @@ impl Delete {
             byte_hard_limit: old.byte_hard_limit.filter(|_| !self.hard_bytes),
         };
         let some = self.count || self.bytes || self.hard_count || self.hard_bytes;
-        match some && kept != Amounts::default() {
-            true => quota.replace(kept, version).await,
-            false => quota.remove().await,
+        if some && kept != Amounts::default() {
+            quota.replace(kept, version).await
+        } else {
+            quota.remove().await
         }
     }
 }

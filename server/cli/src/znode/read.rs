@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use zookeeper_client::{Client, Error as ZkError};
 
-use super::value::{self, More};
+use super::value::{self, ReadOptions};
 use super::{Scope, Watch, Watches, stat};
 use crate::output;
 use crate::walk::Subtree;
@@ -12,7 +12,7 @@ use crate::walk::Subtree;
 #[derive(clap::Args)]
 pub struct Ls {
     #[command(flatten)]
-    more: More,
+    options: ReadOptions,
     /// List the full path of every node in the subtree
     #[arg(short = 'R')]
     recursive: bool,
@@ -25,17 +25,18 @@ impl Ls {
         if self.recursive {
             return self.run_recursively(scope, watches).await;
         }
-        let Self { more, path, .. } = self;
-        let reply = match more.watch {
-            true => scope.client.get_and_watch_children(&path).await.map(|r| (r.0, r.1, Some(r.2))),
-            false => scope.client.get_children(&path).await.map(|r| (r.0, r.1, None)),
+        let Self { options, path, .. } = self;
+        let reply = if options.watch {
+            scope.client.get_and_watch_children(&path).await.map(|r| (r.0, r.1, Some(r.2)))
+        } else {
+            scope.client.get_children(&path).await.map(|r| (r.0, r.1, None))
         };
         let (mut children, stat, watcher) = reply.with_context(|| path.clone())?;
         children.sort_unstable();
         let json = json!({ "path": path, "children": children, "stat": stat::json(&stat) });
         scope
             .format
-            .print(&json, || children.into_iter().chain(stat::lines_if(more.stat, &stat)))?;
+            .print(&json, || children.into_iter().chain(stat::lines_if(options.stat, &stat)))?;
         if let Some(watcher) = watcher {
             watches.add(Watch::Children(path, watcher));
         }
@@ -43,14 +44,14 @@ impl Ls {
     }
 
     async fn run_recursively(self, scope: Scope<'_>, watches: &mut Watches) -> Result<()> {
-        let Self { more, path, .. } = self;
-        let subtree = if more.watch {
+        let Self { options, path, .. } = self;
+        let subtree = if options.watch {
             read_and_watch(scope.client, &path, watches).await?
         } else {
             Subtree::read(scope.client, &path, None).await?
         };
         let paths: Vec<_> = subtree.depth_first().map(|(node, _)| &node.path).collect();
-        let stat = subtree.nodes[0].stat.map_or(Vec::new(), |s| stat::lines_if(more.stat, &s));
+        let stat = subtree.nodes[0].stat.map_or(Vec::new(), |s| stat::lines_if(options.stat, &s));
         scope.format.print(&paths, || paths.iter().copied().chain(&stat))?;
         subtree.ensure_complete()
     }
@@ -67,19 +68,20 @@ async fn read_and_watch(client: &Client, root: &str, watches: &mut Watches) -> R
 #[derive(clap::Args)]
 pub struct Get {
     #[command(flatten)]
-    more: More,
+    options: ReadOptions,
     path: String,
 }
 
 impl Get {
     pub async fn run(self, scope: Scope<'_>, watches: &mut Watches) -> Result<()> {
-        let Self { more, path } = self;
-        let reply = match more.watch {
-            true => scope.client.get_and_watch_data(&path).await.map(|r| (r.0, r.1, Some(r.2))),
-            false => scope.client.get_data(&path).await.map(|r| (r.0, r.1, None)),
+        let Self { options, path } = self;
+        let reply = if options.watch {
+            scope.client.get_and_watch_data(&path).await.map(|r| (r.0, r.1, Some(r.2)))
+        } else {
+            scope.client.get_data(&path).await.map(|r| (r.0, r.1, None))
         };
         let (data, stat, watcher) = reply.with_context(|| path.clone())?;
-        value::print(scope, &path, &data, &stat, more)?;
+        value::print(scope, &path, &data, &stat, options)?;
         if let Some(watcher) = watcher {
             watches.add(Watch::Data(path, watcher));
         }
@@ -98,9 +100,10 @@ pub struct StatOf {
 impl StatOf {
     pub async fn run(self, scope: Scope<'_>, watches: &mut Watches) -> Result<()> {
         let Self { watch, path } = self;
-        let reply = match watch {
-            true => scope.client.check_and_watch_stat(&path).await.map(|r| (r.0, Some(r.1))),
-            false => scope.client.check_stat(&path).await.map(|stat| (stat, None)),
+        let reply = if watch {
+            scope.client.check_and_watch_stat(&path).await.map(|r| (r.0, Some(r.1)))
+        } else {
+            scope.client.check_stat(&path).await.map(|stat| (stat, None))
         };
         let (stat, watcher) = reply.with_context(|| path.clone())?;
         match stat {

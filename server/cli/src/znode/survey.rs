@@ -113,9 +113,12 @@ impl Du {
             }
         }
         totals.truncate(nodes.partition_point(|node| node.depth <= self.depth));
-        totals.sort_by_key(|total| match self.by_znodes {
-            true => Reverse((total.znodes, total.bytes)),
-            false => Reverse((total.bytes, total.znodes)),
+        totals.sort_by_key(|total| {
+            if self.by_znodes {
+                Reverse((total.znodes, total.bytes))
+            } else {
+                Reverse((total.bytes, total.znodes))
+            }
         });
         let row =
             |size: &str, znodes: &str, path: &str| format!("{size:>11}  {znodes:>10}  {path}");

@@ -18,7 +18,7 @@ use crate::output::{self, Data, Format};
 /// Far past what any server is set to take.
 const LARGEST: u64 = 64 << 20;
 /// Near enough to the default `jute.maxbuffer` for a request to exceed it.
-const SUSPICIOUS: usize = 1_000_000;
+const NEAR_MAX_BUFFER: usize = 1_000_000;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -59,17 +59,24 @@ fn read_all(source: impl Read) -> Result<Vec<u8>> {
 }
 
 /// Explains a failed write. A server's only answer to one that is too large is to hang up.
-pub fn refused(error: ZkError, path: &str, value: &[u8]) -> anyhow::Error {
+pub fn write_error(error: ZkError, path: &str, value: &[u8]) -> anyhow::Error {
     let size = value.len();
-    let context = match is_connection_loss(&error) && size >= SUSPICIOUS {
-        true => format!("{path}: {size} bytes may be more than the server's jute.maxbuffer allows"),
-        false => path.to_owned(),
+    let context = if is_connection_loss(&error) && size >= NEAR_MAX_BUFFER {
+        format!("{path}: {size} bytes may be more than the server's jute.maxbuffer allows")
+    } else {
+        path.to_owned()
     };
     anyhow::Error::new(error).context(context)
 }
 
 /// Prints a value: byte for byte into a file or pipe, and escaped to a terminal.
-pub fn print(scope: Scope, path: &str, data: &[u8], stat: &Stat, more: More) -> Result<()> {
+pub fn print(
+    scope: Scope,
+    path: &str,
+    data: &[u8],
+    stat: &Stat,
+    options: ReadOptions,
+) -> Result<()> {
     #[derive(Serialize)]
     struct Json<'a> {
         path: &'a str,
@@ -83,18 +90,18 @@ pub fn print(scope: Scope, path: &str, data: &[u8], stat: &Stat, more: More) -> 
     let line = data.strip_suffix(b"\n").unwrap_or(data);
     if stdout().is_terminal() {
         output::line(output::printable(line))?;
-    } else if more.stat || more.watch || !scope.alone {
+    } else if options.stat || options.watch || !scope.is_one_shot {
         output::raw(&[line, b"\n"].concat())?;
     } else {
         output::raw(data)?;
     }
-    output::lines(stat::lines_if(more.stat, stat))
+    output::lines(stat::lines_if(options.stat, stat))
 }
 
 /// What may follow a result.
 #[derive(Clone, Copy, Default, clap::Args)]
 #[group(skip)]
-pub struct More {
+pub struct ReadOptions {
     /// Print the node's metadata too
     #[arg(short)]
     pub stat: bool,

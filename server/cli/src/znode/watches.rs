@@ -43,7 +43,7 @@ pub struct Removal {
 }
 
 impl Removal {
-    fn covers(&self, watch: &Armed) -> bool {
+    fn covers(&self, watch: &ActiveWatch) -> bool {
         let flags = [
             (self.children, Kind::Children),
             (self.data, Kind::Data),
@@ -56,7 +56,7 @@ impl Removal {
 }
 
 /// A watch as a stream of its events, which ends when the watch does.
-struct Armed {
+struct ActiveWatch {
     serial: u64,
     path: String,
     kind: Kind,
@@ -66,7 +66,7 @@ struct Armed {
 /// What the watch with this serial number has received.
 type Delivery = (u64, Result<WatchedEvent>);
 
-impl Stream for Armed {
+impl Stream for ActiveWatch {
     type Item = Delivery;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Delivery>> {
@@ -78,14 +78,14 @@ impl Stream for Armed {
 /// The watches that a session's commands have set.
 pub struct Watches {
     format: Format,
-    armed: SelectAll<Armed>,
+    active: SelectAll<ActiveWatch>,
     added: u64,
 }
 
 impl Watches {
     /// No watches yet. Their events will be rendered in `format`.
     pub fn new(format: Format) -> Self {
-        Self { format, armed: SelectAll::new(), added: 0 }
+        Self { format, active: SelectAll::new(), added: 0 }
     }
 
     /// Reports this watch's events from now on.
@@ -98,22 +98,27 @@ impl Watches {
             })
         });
         self.added += 1;
-        self.armed.push(Armed { serial: self.added, path, kind, events: events.boxed_local() });
+        self.active.push(ActiveWatch {
+            serial: self.added,
+            path,
+            kind,
+            events: events.boxed_local(),
+        });
     }
 
     /// Ends the watches that `removewatches` names, and fails if there are none.
     pub fn remove(&mut self, removal: &Removal) -> Result<()> {
-        let exists = self.armed.iter().any(|watch| removal.covers(watch));
+        let exists = self.active.iter().any(|watch| removal.covers(watch));
         ensure!(exists, "{}: there is no such watch (NoWatcher)", removal.path);
-        let all = std::mem::take(&mut self.armed).into_iter();
-        self.armed = all.filter(|watch| !removal.covers(watch)).collect();
+        let all = std::mem::take(&mut self.active).into_iter();
+        self.active = all.filter(|watch| !removal.covers(watch)).collect();
         Ok(())
     }
 
     /// For a command that runs alone: prints the first event, or every event of a persistent watch.
     pub async fn print_until_done(mut self, print: impl Fn(String) -> Result<()>) -> Result<()> {
-        let is_endless = self.armed.iter().any(|watch| watch.kind.is_persistent());
-        while let Some((_, event)) = self.armed.next().await {
+        let is_endless = self.active.iter().any(|watch| watch.kind.is_persistent());
+        while let Some((_, event)) = self.active.next().await {
             print(Event::from(event?).render(self.format)?)?;
             if !is_endless {
                 break;
@@ -137,7 +142,7 @@ impl Watches {
         loop {
             tokio::select! {
                 outcome = &mut wait => return Ok(outcome),
-                Some(first) = self.armed.next() => {
+                Some(first) = self.active.next() => {
                     self.lines_from(Some(first))?.into_iter().try_for_each(&mut print)?;
                 }
             }
@@ -147,7 +152,7 @@ impl Watches {
     /// Takes all that has arrived. The library runs on this thread, so it cannot be halfway
     /// through handing out the copies of a notification.
     fn lines_from(&mut self, first: Option<Delivery>) -> Result<Vec<String>> {
-        let arrived = first.into_iter().chain(from_fn(|| self.armed.next().now_or_never()?));
+        let arrived = first.into_iter().chain(from_fn(|| self.active.next().now_or_never()?));
         let (mut copies, mut failure) = (Vec::new(), None);
         for (serial, event) in arrived {
             match event {
@@ -157,7 +162,7 @@ impl Watches {
         }
         // The end of a session ends all its watches, and is said once.
         if let Some(error) = failure {
-            exit::complain(&error.context("a watch has ended"));
+            exit::print_error(&error.context("a watch has ended"));
         }
         let events = notifications(copies).into_iter();
         events.map(|event| Event::from(event).render(self.format)).collect()

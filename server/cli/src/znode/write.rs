@@ -52,7 +52,7 @@ impl Create {
         if let Some(ttl) = self.ttl {
             options = options.with_ttl(Duration::from_millis(ttl));
         }
-        let (mut path, data) = (self.path, self.value.read(scope.alone)?.unwrap_or_default());
+        let (mut path, data) = (self.path, self.value.read(scope.is_one_shot)?.unwrap_or_default());
         let mut reply = scope.client.create(&path, &data, &options).await;
         if self.parents && reply == Err(ZkError::NoNode) {
             create_parents(scope.client, &path, self.acl.acls()).await?;
@@ -63,12 +63,12 @@ impl Create {
             ZkError::Unimplemented if self.ttl.is_some() => {
                 anyhow::anyhow!("{path}: TTL nodes need extendedTypesEnabled=true on the server")
             }
-            error => value::refused(error, &path, &data),
+            error => value::write_error(error, &path, &data),
         })?;
         if self.sequential {
             path += &sequence.to_string();
         }
-        if self.ephemeral && scope.alone {
+        if self.ephemeral && scope.is_one_shot {
             output::note("consort: the node goes with this session, now; see `consort register`");
         }
         scope.format.print(&json!({ "path": path, "stat": stat::json(&stat) }), || [&path])
@@ -100,10 +100,10 @@ pub struct Set {
 
 impl Set {
     pub async fn run(self, scope: Scope<'_>) -> Result<()> {
-        let data = self.value.read(scope.alone)?;
+        let data = self.value.read(scope.is_one_shot)?;
         let data = data.ok_or_else(|| failure(exit::USAGE, "set needs DATA, - or --file"))?;
         let reply = scope.client.set_data(&self.path, &data, self.version).await;
-        let stat = reply.map_err(|error| value::refused(error, &self.path, &data))?;
+        let stat = reply.map_err(|error| value::write_error(error, &self.path, &data))?;
         scope.format.print(&stat::json(&stat), || stat::lines_if(self.stat, &stat))
     }
 }
