@@ -8,7 +8,7 @@ use crate::{Access, DirLock, Error, File, Fs, Result};
 
 /// A file of ours. Anything else in a directory is left alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Name {
+pub(crate) enum FileName {
     State,
     Seal,
     Segment(u64),
@@ -16,9 +16,10 @@ pub(crate) enum Name {
     Temporary(u64),
 }
 
-impl Name {
-    /// The one file that the thread which owns the store is about to put in place.
-    pub const IN_HAND: Self = Self::Temporary(0);
+impl FileName {
+    /// Where the thread that owns the store prepares a file, before it renames it into place. That
+    /// thread prepares one file at a time, so one name is enough.
+    pub const SCRATCH: Self = Self::Temporary(0);
 
     /// The name of the file at `path`, if it is one of ours.
     pub fn of(path: &Path) -> Option<Self> {
@@ -41,10 +42,10 @@ impl Name {
 
 /// Whether the store gives this name to a file of its own.
 pub fn is_store_file(name: &str) -> bool {
-    Name::parse(name).is_some()
+    FileName::parse(name).is_some()
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for FileName {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::State => write!(f, "state"),
@@ -56,6 +57,7 @@ impl fmt::Display for Name {
     }
 }
 
+/// A directory that holds the store's files: `dataDir` or `dataLogDir`.
 #[derive(Clone)]
 pub(crate) struct Dir {
     fs: Arc<dyn Fs>,
@@ -72,7 +74,7 @@ impl Dir {
         &self.path
     }
 
-    pub fn path_of(&self, name: Name) -> PathBuf {
+    pub fn path_of(&self, name: FileName) -> PathBuf {
         self.path.join(name.to_string())
     }
 
@@ -97,7 +99,7 @@ impl Dir {
                 listed => listed.map_err(failed("list the directory", &path))?,
             };
             // Beside our own files, `log.1` is more likely somebody's rotated output.
-            let ours = entries.iter().any(|entry| Name::parse(&entry.name).is_some());
+            let ours = entries.iter().any(|entry| FileName::parse(&entry.name).is_some());
             if !ours && let Some(entry) = entries.iter().find(|entry| is_zookeepers(&entry.name)) {
                 let example = format!("{prefix}{}", entry.name);
                 return Err(Error::ZooKeeperData { dir: self.path.clone(), example });
@@ -107,15 +109,16 @@ impl Dir {
     }
 
     /// Our files and their sizes, in order.
-    pub fn list(&self) -> Result<Vec<(Name, u64)>> {
+    pub fn list(&self) -> Result<Vec<(FileName, u64)>> {
         let entries = self.fs.list(&self.path).map_err(failed("list the directory", &self.path))?;
         let mut files: Vec<_> =
-            entries.iter().filter_map(|e| Some((Name::parse(&e.name)?, e.bytes))).collect();
+            entries.iter().filter_map(|e| Some((FileName::parse(&e.name)?, e.bytes))).collect();
         files.sort();
         Ok(files)
     }
 
-    pub fn bytes(&self, counts: impl Fn(Name) -> bool) -> Result<u64> {
+    /// The total size of our files whose names pass `counts`.
+    pub fn bytes(&self, counts: impl Fn(FileName) -> bool) -> Result<u64> {
         Ok(self.list()?.iter().filter(|(name, _)| counts(*name)).map(|(_, bytes)| bytes).sum())
     }
 
@@ -123,33 +126,34 @@ impl Dir {
         self.fs.free_bytes(&self.path).map_err(failed("measure the free space", &self.path))
     }
 
-    pub fn open(&self, name: Name) -> Result<OpenFile> {
+    pub fn open(&self, name: FileName) -> Result<OpenFile> {
         self.open_for(name, Access::Read)
     }
 
-    pub fn open_for(&self, name: Name, access: Access) -> Result<OpenFile> {
+    pub fn open_for(&self, name: FileName, access: Access) -> Result<OpenFile> {
         let path = self.path_of(name);
         let file = self.fs.open(&path, access).map_err(failed("open the file", &path))?;
         Ok(OpenFile { file, path })
     }
 
-    /// For the thread that owns the store.
-    pub fn write_atomically(&self, name: Name, contents: &[u8]) -> Result<()> {
-        let file = self.open_for(Name::IN_HAND, Access::Create)?;
+    /// Durably replaces a file, so that a crash leaves either the old contents or the new. Only the
+    /// thread that owns the store may call it, as it uses [`FileName::SCRATCH`].
+    pub fn write_atomically(&self, name: FileName, contents: &[u8]) -> Result<()> {
+        let file = self.open_for(FileName::SCRATCH, Access::Create)?;
         file.write_at(contents, 0)?;
         file.sync()?;
-        self.rename(Name::IN_HAND, name)
+        self.rename(FileName::SCRATCH, name)
     }
 
     /// Renames durably.
-    pub fn rename(&self, from: Name, to: Name) -> Result<()> {
+    pub fn rename(&self, from: FileName, to: FileName) -> Result<()> {
         let (from, to) = (self.path_of(from), self.path_of(to));
         self.fs.rename(&from, &to).map_err(failed("put the file in place", &to))?;
         self.sync()
     }
 
     /// Removes a file, but not durably: it must be harmless if it comes back.
-    pub fn remove(&self, name: Name) -> Result<()> {
+    pub fn remove(&self, name: FileName) -> Result<()> {
         let path = self.path_of(name);
         match self.fs.remove(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -157,7 +161,7 @@ impl Dir {
         }
     }
 
-    pub fn remove_where(&self, unwanted: impl Fn(Name) -> bool) -> Result<()> {
+    pub fn remove_where(&self, unwanted: impl Fn(FileName) -> bool) -> Result<()> {
         let names = self.list()?.into_iter().map(|(name, _)| name);
         names.filter(|name| unwanted(*name)).try_for_each(|name| self.remove(name))
     }
@@ -167,6 +171,7 @@ impl Dir {
     }
 }
 
+/// An open file that names its path in every error.
 pub(crate) struct OpenFile {
     file: Box<dyn File>,
     path: PathBuf,
@@ -210,18 +215,20 @@ impl OpenFile {
 #[derive(Default)]
 #[must_use = "the files stay on disk until they are deleted"]
 pub struct Garbage {
-    files: Vec<(Dir, Name)>,
+    files: Vec<(Dir, FileName)>,
 }
 
 impl Garbage {
-    pub(crate) fn add(&mut self, dir: &Dir, name: Name) {
+    pub(crate) fn add(&mut self, dir: &Dir, name: FileName) {
         self.files.push((dir.clone(), name));
     }
 
+    /// Whether there is nothing to delete.
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
     }
 
+    /// Deletes the files. It is harmless if a crash brings any of them back.
     pub fn delete(self) -> Result<()> {
         self.files.into_iter().try_for_each(|(dir, name)| dir.remove(name))
     }

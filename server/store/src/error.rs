@@ -3,55 +3,105 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+/// The outcome of a call on the store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Each message is one line, and includes its cause.
+/// Why a call on the store failed. Each message is one line, and includes its cause.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A file fails its checksum or contradicts the others, in a way that no crash explains.
     #[error(
         "{path}: damaged data: {cause}. The file was left as it is. If the other members have a \
          quorum, run `consort set-aside` on this member's directories and start it again, and it \
          will copy their data; otherwise restore a backup"
     )]
-    Damaged { path: PathBuf, cause: String },
+    Damaged {
+        /// The damaged or missing file, or its directory.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
 
+    /// The operating system refused a call.
     #[error(
         "{path}: cannot {action}: {cause}. Nothing that depends on this step was acknowledged. {}",
         way_out(cause)
     )]
-    Io { path: PathBuf, action: &'static str, cause: io::Error },
+    Io {
+        /// The file or directory that the call was for.
+        path: PathBuf,
+        /// What was tried, as in "cannot sync the file".
+        action: &'static str,
+        /// The operating system's error.
+        cause: io::Error,
+    },
 
+    /// An earlier write or sync failed, so what is on disk is unknown.
     #[error("{dir}: an earlier write failed, so nothing more is written. Restart the member")]
-    Stopped { dir: PathBuf },
+    Stopped {
+        /// The data directory.
+        dir: PathBuf,
+    },
 
+    /// Another process holds a directory's lock.
     #[error(
         "{dir}: another process is using this directory. No file was changed. Stop that process, \
          or give each member its own dataDir and dataLogDir"
     )]
-    Locked { dir: PathBuf },
+    Locked {
+        /// The locked directory.
+        dir: PathBuf,
+    },
 
+    /// A directory holds Apache ZooKeeper's files. Starting empty there would look like data loss.
     #[error(
         "{dir}: this directory holds Apache ZooKeeper's data ({example}), which Consort does not \
          read in place. No file was changed. Convert it with `consort import`, then \
          `consort restore` the result into an empty directory"
     )]
-    ZooKeeperData { dir: PathBuf, example: String },
+    ZooKeeperData {
+        /// The directory.
+        dir: PathBuf,
+        /// One of those files, relative to the directory.
+        example: String,
+    },
 
+    /// `dataLogDir` is set, but log files lie in `dataDir`, where they would be overlooked.
     #[error(
         "{found}: the log is here, but dataLogDir is {configured}. No file was changed. Move the \
          log-* files there, or remove the setting"
     )]
-    LogElsewhere { found: PathBuf, configured: PathBuf },
+    LogElsewhere {
+        /// The directory that holds the log files.
+        found: PathBuf,
+        /// The value of `dataLogDir`.
+        configured: PathBuf,
+    },
 
+    /// A later release wrote a file.
     #[error(
         "{path}: the file has format version {found}, and this release reads up to {supported}. \
          No file was changed. Run the release that wrote it, or a later one"
     )]
-    NewerFormat { path: PathBuf, found: u32, supported: u32 },
+    NewerFormat {
+        /// The file.
+        path: PathBuf,
+        /// The format version in its header.
+        found: u32,
+        /// The latest version of this kind of file that this release reads.
+        supported: u32,
+    },
 
+    /// A snapshot from a peer arrived out of order, or fails its checksums.
     #[error("the snapshot at zxid {zxid:#x} arrived damaged: {cause}. It was discarded")]
-    BadTransfer { zxid: u64, cause: String },
+    BadTransfer {
+        /// The snapshot's zxid.
+        zxid: u64,
+        /// What is wrong with it.
+        cause: String,
+    },
 
+    /// The caller broke a rule of the API, such as that zxids rise.
     #[error("bug in the store's caller: {0}. No file was changed")]
     Misuse(String),
 }
@@ -72,6 +122,7 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// The class of the failure, from which a member picks its exit code.
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Damaged { .. } => ErrorKind::Damaged,

@@ -4,26 +4,23 @@
 //! [`Store`]; the slow jobs ([`Flush`], [`SnapshotWriter`], [`IncomingSnapshot`], [`Garbage`]) are
 //! `Send` and need no access to it. All I/O goes through [`Fs`], so that tests can cut the power.
 //!
-//! ```
-//! use consort_store::{Error, MemDisk, Options, Store};
+//! A caller takes these steps:
 //!
-//! let disk = MemDisk::new(1);
-//! let open = || Store::open(disk.mount(), "/data".as_ref(), "/data".as_ref(), Options::default());
+//! 1. [`Store::open`] locks the directories and gives a [`Recovery`], which has the saved state and
+//!    the newest snapshot.
+//! 2. [`Recovery::replay`] visits the records after that snapshot, and gives the [`Store`].
+//! 3. [`Store::append`] buffers a record in memory.
+//! 4. [`Store::flush`] writes and syncs the buffered records. On a slow disk,
+//!    [`Store::begin_flush`], [`Flush::run`] and [`Store::finish_flush`] do the same with several
+//!    syncs in flight.
+//! 5. A record may be acknowledged once [`Store::durable`] has reached its zxid.
 //!
-//! let mut store = open()?.replay(|_| Ok::<_, Error>(()))?;
-//! store.save_state(b"member 1")?;
-//! store.append(1, &[b"hello"])?;
-//! store.flush()?;
-//! disk.cut_power();
-//!
-//! let recovery = open()?;
-//! assert_eq!(recovery.state(), Some(&b"member 1"[..]));
-//! let store = recovery.replay(|record| Ok::<_, Error>(assert_eq!(record.body, "hello")))?;
-//! assert_eq!(store.last(), 1);
-//! # Ok::<_, Error>(())
-//! ```
+//! The feature `memory-disk` adds `MemDisk`, a simulated disk for tests. The server is built
+//! without it.
 //!
 //! `docs/storage.md` describes the files, and why a crash cannot be mistaken for damage.
+
+#![warn(missing_docs)]
 
 mod dir;
 mod error;
@@ -37,7 +34,9 @@ mod store;
 
 pub use dir::{Garbage, is_store_file};
 pub use error::{Error, ErrorKind, Result};
-pub use fs::{Access, DirEntry, DirLock, File, Fs, MemDisk, RealFs};
+#[cfg(feature = "memory-disk")]
+pub use fs::MemDisk;
+pub use fs::{Access, DirEntry, DirLock, File, Fs, RealFs};
 pub use log::{Flush, Flushed, MAX_RECORD_BYTES, Record};
 pub use recovery::Recovery;
 pub use snapshot::{

@@ -1,10 +1,11 @@
-//! Opening a store: read and judge everything first, and only then change anything.
+//! Opening a store. Everything is read and checked before any file is changed, so a member that
+//! refuses to start leaves its directory as it found it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::dir::{Dir, Name};
+use crate::dir::{Dir, FileName};
 use crate::log::{Chain, Record, Tail};
 use crate::snapshot::{SnapshotInfo, SnapshotReader};
 use crate::{DirLock, DirectoryFormat, Error, Fs, Options, Result, Store, state};
@@ -35,23 +36,28 @@ impl Recovery {
         let mut locks = vec![data.lock()?];
         let logs = Dir::create(fs, log_dir)?;
         let files = data.list()?;
-        let holds = |wanted: fn(&Name) -> bool| files.iter().any(|(name, _)| wanted(name));
+        let holds = |wanted: fn(&FileName) -> bool| files.iter().any(|(name, _)| wanted(name));
         if logs.path() != data.path() {
             logs.refuse_zookeeper_files()?;
             locks.push(logs.lock()?);
-            if holds(|name| matches!(name, Name::Segment(_))) {
+            // To overlook a log left in dataDir would silently lose the transactions in it.
+            if holds(|name| matches!(name, FileName::Segment(_))) {
                 let (found, configured) = (data.path().to_owned(), logs.path().to_owned());
                 return Err(Error::LogElsewhere { found, configured });
             }
         }
 
-        let state = holds(|name| *name == Name::State).then(|| state::load(&data)).transpose()?;
+        let state =
+            holds(|name| *name == FileName::State).then(|| state::load(&data)).transpose()?;
         let (format, state) = state.unzip();
         let chain = Chain::load(logs.clone())?;
-        if state.is_none() && holds(|name| matches!(name, Name::Snapshot { .. })) {
+        // A member that started without its state would forget which epoch it has accepted.
+        if state.is_none() && holds(|name| matches!(name, FileName::Snapshot { .. })) {
             return Err(missing_state(&data));
         }
-        if state.is_some() && chain.is_absent() {
+        // A segment is made before any state is saved. So the log was lost, as when dataLogDir is
+        // not mounted, and the member would vote as if it had acknowledged nothing.
+        if state.is_some() && chain.is_empty() {
             return Err(Error::damaged(logs.path(), "the log is missing"));
         }
         let snapshots = usable_snapshots(&data, &files, &chain)?;
@@ -106,18 +112,21 @@ impl Recovery {
         })
     }
 
+    /// Deletes what a crash left behind, and opens the log for writing.
     fn finish(self, tail: Tail) -> Result<Store> {
         let Self { data, options, format, chain, snapshots, locks, .. } = self;
-        // A process that was killed may have renamed a file and not synced the directory.
+        // A process that was killed may have renamed a snapshot into place and not synced the
+        // directory. That snapshot must be durable before anything relies on it.
         data.sync()?;
-        let current = |lineage, zxid| {
+        let is_in_use = |lineage, zxid| {
             lineage == chain.lineage() && snapshots.iter().any(|snapshot| snapshot.zxid == zxid)
         };
         data.remove_where(|name| match name {
-            Name::Snapshot { lineage, zxid } => !current(lineage, zxid),
-            name => matches!(name, Name::Temporary(_)),
+            FileName::Snapshot { lineage, zxid } => !is_in_use(lineage, zxid),
+            name => matches!(name, FileName::Temporary(_)),
         })?;
-        // Lineage numbers of unfinished installs may be used again once their files are gone.
+        // A later install may reuse the lineage number of one that never finished. If a power cut
+        // brought the old snapshot back, it would pass for part of the new history.
         data.sync()?;
         let store = Store {
             log: chain.resume(tail, &options)?,
@@ -127,8 +136,8 @@ impl Recovery {
             snapshots,
             damaged_snapshots: BTreeSet::new(),
             written_at_snapshot: 0,
-            temporaries: 0,
-            failed: false,
+            temporary_files_created: 0,
+            stopped: false,
             _locks: locks,
         };
         store.assert_snapshots_fit_log();
@@ -137,10 +146,14 @@ impl Recovery {
 }
 
 /// The snapshots that the log reaches back to, less any damaged ones at the newest end.
-fn usable_snapshots(data: &Dir, files: &[(Name, u64)], chain: &Chain) -> Result<Vec<SnapshotInfo>> {
+fn usable_snapshots(
+    data: &Dir,
+    files: &[(FileName, u64)],
+    chain: &Chain,
+) -> Result<Vec<SnapshotInfo>> {
     let mut snapshots = Vec::new();
     for &(name, bytes) in files {
-        if let Name::Snapshot { lineage, zxid } = name
+        if let FileName::Snapshot { lineage, zxid } = name
             && lineage == chain.lineage()
             && zxid >= chain.base()
         {
@@ -159,6 +172,7 @@ fn usable_snapshots(data: &Dir, files: &[(Name, u64)], chain: &Chain) -> Result<
             Err(error) => return Err(error),
         }
     }
+    // Replaying only the end of history onto an empty tree would silently lose the rest.
     if snapshots.is_empty() && !chain.starts_from_nothing() {
         let cause = format!(
             "the log starts after zxid {:#x}, and the snapshot or log before that is missing",
@@ -171,9 +185,9 @@ fn usable_snapshots(data: &Dir, files: &[(Name, u64)], chain: &Chain) -> Result<
 }
 
 fn read_snapshot(data: &Dir, chain: &Chain, zxid: u64) -> Result<SnapshotReader> {
-    SnapshotReader::new(data.open(Name::Snapshot { lineage: chain.lineage(), zxid })?, zxid)
+    SnapshotReader::new(data.open(FileName::Snapshot { lineage: chain.lineage(), zxid })?, zxid)
 }
 
 fn missing_state(data: &Dir) -> Error {
-    Error::damaged(&data.path_of(Name::State), "the file is missing, though there is history")
+    Error::damaged(&data.path_of(FileName::State), "the file is missing, though there is history")
 }

@@ -3,7 +3,7 @@
 //! It is the first file that is read, so its version is that of the data directory as a whole.
 
 use crate::Result;
-use crate::dir::{Dir, Name};
+use crate::dir::{Dir, FileName};
 use crate::format::{Format, encode_header, read_versioned_header};
 
 const MAGIC: &[u8; 8] = b"CNSRTSTA";
@@ -14,17 +14,19 @@ pub enum DirectoryFormat {
     /// A new directory has this format.
     #[default]
     V1 = 1,
-    /// The files may hold history of ensemble version 2, and the log flushes that overlapped.
+    /// The files may hold history of ensemble version 2, and the log may hold flushes that
+    /// overlapped.
     V2 = 2,
 }
 
 pub(crate) fn save(dir: &Dir, format: DirectoryFormat, state: &[u8]) -> Result<()> {
     let format = Format { magic: MAGIC, version: format as u32 };
-    dir.write_atomically(Name::State, &encode_header(format, state))
+    dir.write_atomically(FileName::State, &encode_header(format, state))
 }
 
 pub(crate) fn load(dir: &Dir) -> Result<(DirectoryFormat, Vec<u8>)> {
     let newest = Format { magic: MAGIC, version: DirectoryFormat::V2 as u32 };
-    let (version, state) = read_versioned_header(&dir.open(Name::State)?, newest)?;
-    Ok((if version < 2 { DirectoryFormat::V1 } else { DirectoryFormat::V2 }, state))
+    let (version, state) = read_versioned_header(&dir.open(FileName::State)?, newest)?;
+    let format = if version < 2 { DirectoryFormat::V1 } else { DirectoryFormat::V2 };
+    Ok((format, state))
 }

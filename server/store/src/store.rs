@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::dir::{Dir, Garbage, Name};
+use crate::dir::{Dir, FileName, Garbage};
 use crate::log::{Flush, Flushed, Log, Record};
 use crate::snapshot::{
     Chunk, FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotReader, SnapshotWriter,
@@ -22,7 +22,8 @@ pub struct Options {
     pub snapshots_kept: usize,
     /// The log moves on to a new file past this size.
     pub segment_bytes: u64,
-    /// How many zeros are written ahead of small flushes, which then sync no metadata.
+    /// How many zeros are written ahead of small flushes, which then sync no metadata. ZooKeeper
+    /// calls this `preAllocSize`.
     pub runway_bytes: usize,
     /// The unit in which the kernel caches and writes files; a multiple of 512.
     pub page_bytes: usize,
@@ -48,7 +49,9 @@ impl Default for Options {
 /// How much space the store takes, and how much is left.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
+    /// The total size of the snapshot files.
     pub snapshot_bytes: u64,
+    /// The total size of the log files, including those that wait to be reused.
     pub log_bytes: u64,
     /// The lesser of the free space under the two directories.
     pub free_bytes: u64,
@@ -66,10 +69,12 @@ pub struct Store {
     pub(crate) snapshots: Vec<SnapshotInfo>,
     /// The zxids of snapshots that were found damaged, and whose files are yet to be deleted.
     pub(crate) damaged_snapshots: BTreeSet<u64>,
-    /// What `log.written()` was when the newest snapshot began.
+    /// What `log.bytes_written()` was when the newest snapshot began.
     pub(crate) written_at_snapshot: u64,
-    pub(crate) temporaries: u64,
-    pub(crate) failed: bool,
+    /// Numbers the temporary files, so that snapshots being written at once do not share a name.
+    pub(crate) temporary_files_created: u64,
+    /// A write or sync has failed. See [`Store::unless_stopped`].
+    pub(crate) stopped: bool,
     pub(crate) _locks: Vec<DirLock>,
 }
 
@@ -87,7 +92,7 @@ impl Store {
 
     /// Replaces the state, atomically and durably. Save one before the first record or snapshot.
     pub fn save_state(&mut self, state: &[u8]) -> Result<()> {
-        self.change(|store| state::save(&store.data, store.format, state))
+        self.unless_stopped(|store| state::save(&store.data, store.format, state))
     }
 
     /// Marks the directory as having at least this format, and saves `state` with the mark. Call it
@@ -105,12 +110,12 @@ impl Store {
     ///
     /// Earlier records are flushed first if several megabytes wait, or if this one opens an epoch.
     pub fn append(&mut self, zxid: u64, parts: &[&[u8]]) -> Result<()> {
-        self.change(|store| store.log.append(zxid, parts))
+        self.unless_stopped(|store| store.log.append(zxid, parts))
     }
 
     /// Makes every appended record durable, with one write and one `fdatasync`.
     pub fn flush(&mut self) -> Result<()> {
-        self.change(|store| store.log.flush())
+        self.unless_stopped(|store| store.log.flush())
     }
 
     /// Whether the directory's format allows [`begin_flush`](Self::begin_flush).
@@ -118,25 +123,28 @@ impl Store {
         self.format >= DirectoryFormat::V2
     }
 
-    /// Writes the records that wait, of which there must be one, and leaves the sync to the caller.
-    /// Now and then it must first wait for those that are under way, as when a file is full.
+    /// Writes the buffered records, of which there must be at least one, and returns their sync for
+    /// another thread to run. It sometimes blocks on the flushes in flight, as when a file is full.
     pub fn begin_flush(&mut self) -> Result<Flush> {
-        self.change(|store| match store.format {
-            DirectoryFormat::V1 => Err(Error::Misuse("flushes of format 1 cannot overlap".into())),
-            DirectoryFormat::V2 => store.log.begin_flush(),
+        self.unless_stopped(|store| {
+            // A release that knows only format 1 would take an overlapping flush for damage.
+            if !store.may_begin_flush() {
+                return Err(Error::Misuse("flushes of format 1 cannot overlap".into()));
+            }
+            store.log.begin_flush()
         })
     }
 
-    /// Takes outcomes in any order. A flush is [durable](Self::durable) once it and all before it
-    /// have been finished.
+    /// Takes the outcome of a [`Flush`]. Outcomes may come in any order: a flush's records are
+    /// [durable](Self::durable) once it and all the flushes before it have finished.
     pub fn finish_flush(&mut self, flushed: Flushed) -> Result<()> {
-        self.change(|store| store.log.finish_flush(flushed))
+        self.unless_stopped(|store| store.log.finish_flush(flushed))
     }
 
     /// Atomically and durably drops the records after `after`, and flushes the rest.
     /// `after` is [`base`](Self::base) or a record's zxid, and no snapshot may be later.
     pub fn truncate(&mut self, after: u64) -> Result<()> {
-        self.change(|store| match store.snapshot() {
+        self.unless_stopped(|store| match store.snapshot() {
             Some(SnapshotInfo { zxid, .. }) if zxid > after => Err(Error::Misuse(format!(
                 "cannot truncate to {after:#x}, before the snapshot at {zxid:#x}"
             ))),
@@ -172,7 +180,7 @@ impl Store {
     }
 
     /// Whether the records after `after`, up to `through`, fill more than a log file and take more
-    /// than `bytes`. It counts whole files, and so errs towards no.
+    /// than `bytes`. It counts only whole files, so it may answer no when they barely do.
     pub fn is_log_larger_than(&self, bytes: u64, after: u64, through: u64) -> bool {
         self.log.bytes_between(after, through) > bytes.max(self.options.segment_bytes)
     }
@@ -182,38 +190,41 @@ impl Store {
         self.snapshots.last().copied()
     }
 
-    /// How much the log has grown since the newest snapshot began.
+    /// How many bytes the log has grown by since the newest snapshot began.
     pub fn logged_since_snapshot(&self) -> u64 {
-        self.log.written() - self.written_at_snapshot
+        self.log.bytes_written() - self.written_at_snapshot
     }
 
     /// Begins a snapshot of the state at `zxid`, a committed record of this log, which is flushed
     /// first if need be. Fill and finish the writer on any thread, then [`adopt`](Self::adopt).
     pub fn begin_snapshot(&mut self, zxid: u64) -> Result<SnapshotWriter> {
+        // Otherwise a power cut could leave a snapshot that the log does not reach.
         if zxid > self.durable() {
             self.flush()?;
         }
-        match self.log.require(zxid) {
-            // The snapshot may be the very one that is to make up for this damage.
+        match self.log.require_record(zxid) {
+            // A damaged log must not prevent a snapshot, since a snapshot is what repairs it.
             Ok(()) | Err(Error::Damaged { .. }) => self.begin_replacement(zxid),
             Err(error) => Err(error),
         }
     }
 
-    /// Begins a snapshot that owes nothing to this log, as a restore does. Fill the writer,
-    /// [`stage`](SnapshotWriter::stage) it, then [`install`](Self::install).
+    /// Begins a snapshot that is not part of this log's history, as a restore does. Fill the
+    /// writer, [`stage`](SnapshotWriter::stage) it, then [`install`](Self::install).
     pub fn begin_replacement(&mut self, zxid: u64) -> Result<SnapshotWriter> {
-        let temporary = self.temporary();
-        let (lineage, written) = (self.log.lineage(), self.log.written());
+        let temporary = self.next_temporary_name();
+        let (lineage, written) = (self.log.lineage(), self.log.bytes_written());
         SnapshotWriter::create(&self.data, temporary, zxid, lineage, written, &self.options)
     }
 
-    /// Takes a finished snapshot into use. One that an install has overtaken is deleted instead,
-    /// and the answer is `false`.
+    /// Takes a finished snapshot into use. If an install or a purge has made it obsolete while it
+    /// was being written, it is deleted instead, and the answer is `false`.
     pub fn adopt(&mut self, finished: FinishedSnapshot) -> Result<bool> {
         let FinishedSnapshot { info, lineage, log_written } = finished;
-        if lineage != self.log.lineage() || info.zxid < self.base() {
-            self.data.remove(Name::Snapshot { lineage, zxid: info.zxid })?;
+        let history_was_replaced = lineage != self.log.lineage();
+        let log_no_longer_reaches_it = info.zxid < self.base();
+        if history_was_replaced || log_no_longer_reaches_it {
+            self.data.remove(FileName::Snapshot { lineage, zxid: info.zxid })?;
             return Ok(false);
         }
         self.snapshots.retain(|other| other.zxid != info.zxid);
@@ -225,25 +236,24 @@ impl Store {
         Ok(true)
     }
 
-    /// Lets go of all but the configured number of snapshots, and of the log before the oldest.
-    /// A transfer under way passes its zxid as `pinned`, which keeps any snapshot at or after it,
-    /// and the log after it. Most of the log's files are kept for reuse. Delete the garbage on
-    /// another thread.
+    /// Gives up all but the configured number of snapshots, and the log before the oldest one kept.
+    /// Most of the log's files are kept for reuse. Delete the garbage on another thread.
     ///
-    /// A damaged file goes as soon as a snapshot makes up for it, and so does all log before it.
+    /// While a follower is being caught up, pass the zxid that it needs as `pinned`. That keeps any
+    /// snapshot at or after that zxid, and the log after it.
+    ///
+    /// A damaged file goes as soon as a snapshot covers it, pinned or not, and so does all the log
+    /// before it.
     pub fn purge(&mut self, pinned: Option<u64>) -> Garbage {
-        let (mut garbage, lineage) = (Garbage::default(), self.log.lineage());
+        let mut garbage = Garbage::default();
+        let lineage = self.log.lineage();
         let Some(newest) = self.snapshot() else { return garbage };
         for zxid in self.damaged_snapshots.extract_if(..newest.zxid, |_| true) {
-            garbage.add(&self.data, Name::Snapshot { lineage, zxid });
+            garbage.add(&self.data, FileName::Snapshot { lineage, zxid });
         }
-        // Until there are enough snapshots, the log from its start stands in for one.
-        let surplus = self.snapshots.len().checked_sub(self.options.snapshots_kept.max(1));
-        let wanted = surplus.map(|n| self.snapshots[n].zxid.min(pinned.unwrap_or(u64::MAX)));
-        let past_damage = self.log.damaged_through().filter(|&zxid| zxid <= newest.zxid);
-        let Some(keep_from) = wanted.max(past_damage) else { return garbage };
+        let Some(keep_from) = self.oldest_zxid_to_keep(newest, pinned) else { return garbage };
         for SnapshotInfo { zxid, .. } in self.snapshots.extract_if(.., |s| s.zxid < keep_from) {
-            garbage.add(&self.data, Name::Snapshot { lineage, zxid });
+            garbage.add(&self.data, FileName::Snapshot { lineage, zxid });
         }
         self.log.purge(keep_from, self.has_room(), &mut garbage);
         assert_eq!(self.snapshot(), Some(newest), "a purge keeps the newest snapshot");
@@ -251,13 +261,26 @@ impl Store {
         garbage
     }
 
+    /// The zxid before which a purge may drop history, or `None` if it must keep all of it.
+    fn oldest_zxid_to_keep(&self, newest: SnapshotInfo, pinned: Option<u64>) -> Option<u64> {
+        // Until there are enough snapshots, the whole log is kept in case they are all damaged.
+        let surplus = self.snapshots.len().checked_sub(self.options.snapshots_kept.max(1));
+        let by_retention = surplus.map(|surplus| {
+            let oldest_retained = self.snapshots[surplus].zxid;
+            pinned.map_or(oldest_retained, |pinned| pinned.min(oldest_retained))
+        });
+        // Nothing can be replayed across damage, so what lies before it is of no use.
+        let by_damage = self.log.damaged_through().filter(|&zxid| zxid <= newest.zxid);
+        by_retention.into_iter().chain(by_damage).max()
+    }
+
     /// Stops relying on the snapshot or log file that a read has reported as [`Error::Damaged`].
     /// The caller still has the state in memory, and should take a snapshot of it while
     /// [`needs_snapshot`](Self::needs_snapshot). False if the damage was known already.
     pub fn distrust(&mut self, path: &Path) -> Result<bool> {
-        self.change(|store| match Name::of(path) {
-            Some(Name::Segment(number)) => store.log.distrust(number),
-            Some(Name::Snapshot { zxid, .. }) => Ok(store.distrust_snapshot(zxid)),
+        self.unless_stopped(|store| match FileName::of(path) {
+            Some(FileName::Segment(number)) => store.log.mark_damaged(number),
+            Some(FileName::Snapshot { zxid, .. }) => Ok(store.distrust_snapshot(zxid)),
             _ => Err(Error::Misuse(format!("{} holds no history", path.display()))),
         })
     }
@@ -268,11 +291,13 @@ impl Store {
         self.damaged_snapshots.insert(zxid)
     }
 
-    /// Whether a file is damaged, and no snapshot makes up for it yet.
+    /// Whether a file is damaged, and no snapshot covers it yet.
     pub fn needs_snapshot(&self) -> bool {
-        let damaged_through =
-            self.damaged_snapshots.last().copied().max(self.log.damaged_through());
-        self.snapshot().map(|newest| newest.zxid) < damaged_through
+        let damage = self.damaged_snapshots.last().copied().into_iter();
+        let Some(damaged_through) = damage.chain(self.log.damaged_through()).max() else {
+            return false;
+        };
+        self.snapshot().is_none_or(|newest| newest.zxid < damaged_through)
     }
 
     /// The next part of a snapshot's file, for a peer's [`IncomingSnapshot`]. `offset` is 0 or
@@ -287,45 +312,49 @@ impl Store {
         if self.snapshots.iter().all(|snapshot| snapshot.zxid != zxid) {
             return Ok(None);
         }
-        let file = self.data.open(Name::Snapshot { lineage: self.log.lineage(), zxid })?;
+        let file = self.data.open(FileName::Snapshot { lineage: self.log.lineage(), zxid })?;
         SnapshotReader::new(file, zxid)?.chunk_at(offset, max_bytes).map(Some)
     }
 
     /// Begins to receive a peer's snapshot. Dropping the result leaves no trace.
     pub fn receive_snapshot(&mut self, zxid: u64) -> Result<IncomingSnapshot> {
-        let temporary = self.temporary();
+        let temporary = self.next_temporary_name();
         IncomingSnapshot::create(&self.data, temporary, zxid, &self.options)
     }
 
     /// Replaces all history with `staged` and an empty log based on it. After a crash the
     /// directories hold either all of the old history or only the new.
     pub fn install(&mut self, staged: StagedSnapshot) -> Result<()> {
-        self.change(|store| {
+        self.unless_stopped(|store| {
             let (info, lineage) = (staged.info(), store.log.lineage());
-            // The snapshot means nothing until a log of its lineage exists: that is the commit.
+            // Recovery ignores a snapshot until a log of its lineage exists. So a crash between
+            // these two steps leaves the old history, and never the new snapshot with the old log.
             staged.publish(store.log.next_lineage())?;
-            store.log.restart(info.zxid)?;
-            store.written_at_snapshot = store.log.written();
-            let mut void = std::mem::take(&mut store.damaged_snapshots);
-            void.extend(store.snapshots.drain(..).map(|old| old.zxid));
+            store.log.reset(info.zxid)?;
+            store.written_at_snapshot = store.log.bytes_written();
+            let mut obsolete = std::mem::take(&mut store.damaged_snapshots);
+            obsolete.extend(store.snapshots.drain(..).map(|old| old.zxid));
             store.snapshots.push(info);
             store.assert_snapshots_fit_log();
-            void.into_iter()
-                .try_for_each(|zxid| store.data.remove(Name::Snapshot { lineage, zxid }))
+            obsolete
+                .into_iter()
+                .try_for_each(|zxid| store.data.remove(FileName::Snapshot { lineage, zxid }))
         })
     }
 
-    /// Lists the directories, so call it now and then rather than with every flush.
+    /// Measures the store's files and the free space. It lists the directories, so call it now and
+    /// then rather than with every flush.
     pub fn usage(&self) -> Result<Usage> {
         let logs = self.log.dir();
         Ok(Usage {
-            snapshot_bytes: self.data.bytes(|name| matches!(name, Name::Snapshot { .. }))?,
-            log_bytes: logs.bytes(|name| matches!(name, Name::Segment(_)))?,
+            snapshot_bytes: self.data.bytes(|name| matches!(name, FileName::Snapshot { .. }))?,
+            log_bytes: logs.bytes(|name| matches!(name, FileName::Segment(_)))?,
             free_bytes: self.free_bytes()?,
         })
     }
 
-    /// Whether so much space is free that some may be spent on speed.
+    /// Whether so much space is free that some may be spent on speed, as by keeping purged log
+    /// files for reuse.
     pub fn has_room(&self) -> bool {
         let unit = self.snapshot().map_or(0, |it| it.bytes).max(4 * self.options.segment_bytes);
         self.free_bytes().is_ok_and(|free| free / ROOM_FACTOR > unit)
@@ -343,15 +372,24 @@ impl Store {
         Ok(self.data.free_bytes()?.min(self.log.dir().free_bytes()?))
     }
 
-    fn temporary(&mut self) -> Name {
-        self.temporaries += 1;
-        Name::Temporary(self.temporaries)
+    fn next_temporary_name(&mut self) -> FileName {
+        self.temporary_files_created += 1;
+        FileName::Temporary(self.temporary_files_created)
     }
 
-    fn change<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.failed {
+    /// Makes a change on disk, unless an earlier one has failed.
+    ///
+    /// After a failed sync Linux gives up on the unwritten pages, and lets the next sync succeed.
+    /// To carry on would then acknowledge records that lie behind a hole.
+    fn unless_stopped<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.stopped {
             return Err(Error::Stopped { dir: self.data.path().to_owned() });
         }
-        change(self).inspect_err(|error| self.failed = !matches!(error, Error::Misuse(_)))
+        let outcome = change(self);
+        if let Err(error) = &outcome {
+            // Misuse is found before anything is written.
+            self.stopped = !matches!(error, Error::Misuse(_));
+        }
+        outcome
     }
 }

@@ -15,6 +15,7 @@ use super::{Access, DirEntry, DirLock, File, Fs, SECTOR};
 pub struct MemDisk(Arc<Mutex<Disk>>);
 
 impl MemDisk {
+    /// An empty disk, whose faults follow from `seed`.
     pub fn new(seed: u64) -> Self {
         Self(Arc::new(Mutex::new(Disk {
             rng: Rng::with_seed(seed),

@@ -21,28 +21,33 @@ use crate::fs::SECTOR;
 const SECTOR_HEADER: usize = 12;
 const PAYLOAD: usize = SECTOR - SECTOR_HEADER;
 const BLOCK_SECTORS: u32 = 8;
-/// The furthest that a batch may start from the end of what is synced.
+/// The furthest that a batch may start from the end of what is synced, since a sector's header
+/// holds that distance in one byte.
 pub(super) const MAX_UNSYNCED_SECTORS: u32 = u8::MAX as u32 * BLOCK_SECTORS;
 
 /// The largest body that a record may have.
 pub const MAX_RECORD_BYTES: usize = 1 << 30;
 
+/// One entry of the transaction log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
+    /// Its place in history: the epoch in the high 32 bits, and a counter in the low 32.
     pub zxid: u64,
-    /// Shares its allocation with the other records of the same flush.
+    /// The bytes that were appended. They share an allocation with the other records of the same
+    /// flush.
     pub body: Bytes,
 }
 
 /// The records that wait for the next flush.
 #[derive(Default)]
-pub(super) struct Pending(Vec<u8>);
+pub(super) struct PendingBatch(Vec<u8>);
 
-impl Pending {
+impl PendingBatch {
     pub fn bytes(&self) -> usize {
         self.0.len()
     }
 
+    /// Adds a record. `previous` is the zxid of the one before it, with which a batch begins.
     pub fn push(&mut self, previous: u64, zxid: u64, parts: &[&[u8]]) {
         if self.0.is_empty() {
             self.0.put_u64_le(previous);
@@ -61,6 +66,7 @@ impl Pending {
         Batch::parse(Bytes::copy_from_slice(&self.0))
     }
 
+    /// How many sectors the records will fill.
     pub fn sectors(&self) -> u32 {
         self.0.len().div_ceil(PAYLOAD) as u32
     }
@@ -93,6 +99,7 @@ impl Pending {
     }
 }
 
+/// What one sector of a segment turns out to hold.
 pub(super) enum Sector<'a> {
     Valid {
         batch_start: u32,
@@ -106,14 +113,17 @@ pub(super) enum Sector<'a> {
 }
 
 impl<'a> Sector<'a> {
+    /// Reads sector `index` of `segment`. `former` is the segment that last had the file, if it is
+    /// reused.
     pub fn parse(segment: u64, former: Option<u64>, index: u32, mut bytes: &'a [u8]) -> Self {
         if bytes == [0; SECTOR] {
             return Self::Blank;
         }
         let crc = bytes.get_u32_le();
-        let is_of = |segment| crc == checksum_at(segment, index.into(), bytes);
-        if !is_of(segment) {
-            return if former.is_some_and(is_of) { Self::Blank } else { Self::Damaged };
+        let belongs_to = |segment| crc == checksum_at(segment, index.into(), bytes);
+        if !belongs_to(segment) {
+            let is_left_from_former_use = former.is_some_and(belongs_to);
+            return if is_left_from_former_use { Self::Blank } else { Self::Damaged };
         }
         let batch_start = bytes.get_uint_le(3) as u32;
         let synced_end = batch_start.saturating_sub(u32::from(bytes.get_u8()) * BLOCK_SECTORS);

@@ -1,11 +1,18 @@
 //! The log: a chain of segment files, of which only the newest is written.
 //!
-//! Every change of shape is the atomic creation of a segment, whose header says which record it
-//! follows. That one step starts a new file, cuts a torn tail, truncates, or begins a new history.
+//! A record passes through three stages. [`Log::append`] puts it in the pending batch, in memory.
+//! [`Log::write_pending`] writes that batch to the active segment. A sync makes it durable, and
+//! only then may it be acknowledged.
+//!
+//! No record is ever erased in place. To roll the log, cut a torn tail, truncate, or begin a new
+//! history, the log atomically creates a segment whose header says which record it follows. So a
+//! crash leaves either the old log or the new one.
+//!
 //! A segment holds records of one epoch, so the headers alone say where each epoch ends.
 
 mod batch;
 mod chain;
+mod collector;
 mod flush;
 mod seal;
 mod segment;
@@ -15,52 +22,67 @@ pub use batch::{MAX_RECORD_BYTES, Record};
 pub(crate) use chain::{Chain, Tail};
 pub use flush::{Flush, Flushed};
 
-use crate::dir::{Dir, Garbage, Name, OpenFile};
+use crate::dir::{Dir, FileName, Garbage, OpenFile};
 use crate::fs::SECTOR;
 use crate::{Access, Error, Options, Result};
-use batch::{Batch, MAX_UNSYNCED_SECTORS, Pending};
-use flush::{LogEnd, UnderWay};
+use batch::{MAX_UNSYNCED_SECTORS, PendingBatch};
+use collector::Collector;
+use flush::{FlushesInFlight, LogEnd};
 use seal::Seal;
-use segment::{FIRST_SECTOR, Header, Reader, Segment, offset_of};
-use spares::Spares;
+use segment::{FIRST_SECTOR, Header, Predecessor, Segment, SegmentReader, offset_of};
+use spares::SpareSegments;
 
-/// Bounds what a reader must hold in memory, beyond one record.
+/// A batch is flushed once it has reached this size, because a reader holds a whole batch in
+/// memory.
 const MAX_PENDING_BYTES: usize = 4 << 20;
-/// For larger flushes, writing the blocks twice costs more than syncing the file's size.
-const MAX_RUNWAY_FLUSH_BYTES: usize = 16 << 10;
+/// Zeros are written ahead only of flushes up to this size. For larger ones, writing the blocks
+/// twice costs more than syncing the file's new size.
+const SMALL_FLUSH_BYTES: usize = 16 << 10;
 
+/// The open transaction log. It keeps `base() <= durable() <= last_written <= last`.
 pub(crate) struct Log {
     dir: Dir,
     options: Options,
+    /// Which history this is: the number of the segment that began it. Installing a snapshot begins
+    /// a new one, and snapshots of any other are ignored.
     lineage: u64,
     /// The segments before the active one, oldest first.
     closed: Vec<Segment>,
+    /// The segment that is being written.
     active: Segment,
-    spares: Spares,
+    spares: SpareSegments,
     /// The number of the newest segment that is known to be damaged. It is never the active one.
     damaged: Option<u64>,
+    /// The active segment's file.
     file: OpenFile,
+    /// The size of that file, including the zeros that were written ahead.
     file_bytes: u64,
     seal: OpenFile,
-    pending: Pending,
-    sectors: Vec<u8>,
-    under_way: UnderWay,
+    /// The records that are appended and not yet written.
+    pending: PendingBatch,
+    /// Where a batch is laid out in sectors. It is kept so that a flush need not allocate.
+    write_buffer: Vec<u8>,
+    in_flight: FlushesInFlight,
+    /// The zxid of the last record appended.
     last: u64,
     /// The last record that is in the file rather than in `pending`.
-    in_file: u64,
+    last_written: u64,
     /// The end of what would outlive a power cut. It lies in the active segment.
     synced: LogEnd,
-    written: u64,
+    /// The bytes replayed at recovery and written since, which decide when a snapshot is due.
+    bytes_written: u64,
 }
 
 impl Log {
+    /// Continues a recovered log in a new segment that follows the record `last`, and deletes the
+    /// files that are no part of it.
     fn resume(
         dir: Dir,
         lineage: u64,
         mut closed: Vec<Segment>,
         seal: OpenFile,
         last: u64,
-        written: u64,
+        bytes_written: u64,
         options: &Options,
     ) -> Result<Self> {
         let number = closed.last().map_or(lineage, |newest| newest.number + 1);
@@ -68,8 +90,8 @@ impl Log {
         let active = Segment { number, base: last, end: FIRST_SECTOR };
         let file = create_segment(&dir, lineage, closed.last(), active, None, &seal)?;
         dir.remove_where(|name| match name {
-            Name::Segment(n) => n != number && closed.iter().all(|kept| kept.number != n),
-            name => matches!(name, Name::Temporary(_)),
+            FileName::Segment(n) => n != number && closed.iter().all(|kept| kept.number != n),
+            name => matches!(name, FileName::Temporary(_)),
         })?;
         let log = Self {
             dir,
@@ -77,28 +99,28 @@ impl Log {
             lineage,
             closed,
             active,
-            spares: Spares::default(),
+            spares: SpareSegments::default(),
             damaged: None,
             file,
             file_bytes: offset_of(FIRST_SECTOR),
             seal,
-            pending: Pending::default(),
-            sectors: Vec::new(),
-            under_way: UnderWay::default(),
+            pending: PendingBatch::default(),
+            write_buffer: Vec::new(),
+            in_flight: FlushesInFlight::default(),
             last,
-            in_file: last,
+            last_written: last,
             synced: LogEnd {
                 zxid: last,
                 sector: FIRST_SECTOR,
                 file_bytes: offset_of(FIRST_SECTOR),
             },
-            written,
+            bytes_written,
         };
         log.assert_shape();
         Ok(log)
     }
 
-    /// Holds whenever a change to the segments is complete.
+    /// Checks what must hold whenever a change to the segments is complete.
     fn assert_shape(&self) {
         for (earlier, later) in self.segments().zip(self.segments().skip(1)) {
             let is_ordered = earlier.number < later.number && earlier.base < later.base;
@@ -118,7 +140,7 @@ impl Log {
         self.lineage
     }
 
-    /// The lineage that [`restart`](Self::restart) would begin.
+    /// The lineage that [`reset`](Self::reset) would begin.
     pub fn next_lineage(&self) -> u64 {
         self.active.number + 1
     }
@@ -136,8 +158,8 @@ impl Log {
     }
 
     /// The bytes replayed at recovery and flushed since.
-    pub fn written(&self) -> u64 {
-        self.written
+    pub fn bytes_written(&self) -> u64 {
+        self.bytes_written
     }
 
     /// The size of the segments whose records all lie after `after` and no later than `through`.
@@ -156,17 +178,24 @@ impl Log {
         ends
     }
 
+    /// Adds a record to the pending batch.
     pub fn append(&mut self, zxid: u64, parts: &[&[u8]]) -> Result<()> {
-        let (last, bytes) = (self.last, parts.iter().map(|part| part.len()).sum::<usize>());
+        let last = self.last;
+        let bytes = parts.iter().map(|part| part.len()).sum::<usize>();
         if zxid <= last || bytes > MAX_RECORD_BYTES {
             let what = format!("cannot append {bytes} bytes at {zxid:#x} after {last:#x}");
             return Err(Error::Misuse(what));
         }
+        // An epoch's first record tells other members that this one holds all the history before
+        // it. That history is flushed first, so that a power cut cannot keep only the claim.
         let opens_epoch = epoch(zxid) != epoch(last);
-        if opens_epoch || self.pending.bytes() >= MAX_PENDING_BYTES {
+        let batch_is_full = self.pending.bytes() >= MAX_PENDING_BYTES;
+        if opens_epoch || batch_is_full {
             self.flush()?;
         }
-        if opens_epoch && self.active.base != last {
+        // Each segment holds one epoch, which `epoch_ends` relies on.
+        let active_has_records = self.active.base != last;
+        if opens_epoch && active_has_records {
             self.start_segment(last)?;
         }
         self.pending.push(last, zxid, parts);
@@ -174,45 +203,56 @@ impl Log {
         Ok(())
     }
 
+    /// Writes the pending batch, and blocks until every record is durable.
     pub fn flush(&mut self) -> Result<()> {
         if self.has_pending() {
-            self.move_on_if_full()?;
+            self.roll_if_full()?;
             self.write_pending()?;
         }
         self.sync()
     }
 
+    /// Writes the pending batch, and returns its sync for another thread to run.
     pub fn begin_flush(&mut self) -> Result<Flush> {
         if !self.has_pending() {
             return Err(Error::Misuse("no record waits for a flush".into()));
         }
-        self.move_on_if_full()?;
-        let file = self.dir.open_for(Name::Segment(self.active.number), Access::Write)?;
-        // The kernel writes a page once at a time, so flushes that shared one could not overlap.
+        self.roll_if_full()?;
+        // The file is opened before the write, or its sync might not be told that the write failed.
+        let file = self.dir.open_for(FileName::Segment(self.active.number), Access::Write)?;
+        // The kernel has only one write of a page in flight at a time, so two flushes that shared
+        // a page would run one after the other.
         self.pending.pad(self.active.end, self.options.page_bytes / SECTOR);
-        let is_small = offset_of(self.pending.sectors()) <= MAX_RUNWAY_FLUSH_BYTES as u64;
+        let is_small = offset_of(self.pending.sectors()) <= SMALL_FLUSH_BYTES as u64;
         self.write_pending()?;
         if is_small {
-            self.extend_runway_early()?;
+            self.preallocate_early()?;
         }
         let end = self.end();
-        Ok(self.under_way.begin(end, file))
+        Ok(self.in_flight.begin(end, file))
     }
 
+    /// Takes the outcome of a sync from [`begin_flush`](Self::begin_flush).
     pub fn finish_flush(&mut self, flushed: Flushed) -> Result<()> {
         flushed.outcome?;
-        self.under_way.finish(flushed.number).map_or(Ok(()), |end| self.become_durable(end))
+        if let Some(end) = self.in_flight.finish(flushed.number) {
+            self.become_durable(end)?;
+        }
+        Ok(())
     }
 
+    /// The end of what has been written, whether or not it is synced.
     fn end(&self) -> LogEnd {
-        LogEnd { zxid: self.in_file, sector: self.active.end, file_bytes: self.file_bytes }
+        LogEnd { zxid: self.last_written, sector: self.active.end, file_bytes: self.file_bytes }
     }
 
-    /// Adds zeros while flushes still have half of the last ones to go, so that none need wait
-    /// for them to be synced.
-    fn extend_runway_early(&mut self) -> Result<()> {
-        let left = self.file_bytes - offset_of(self.active.end);
-        if (1..self.options.runway_bytes as u64 / 2).contains(&left) {
+    /// Writes more zeros ahead of the log once half of the last ones are used. They are then synced
+    /// before a batch reaches them, so that batch need not wait for the flushes in flight.
+    fn preallocate_early(&mut self) -> Result<()> {
+        let zeros_left = self.file_bytes - offset_of(self.active.end);
+        // With none left, the next small batch brings its own: see `zeros_after`.
+        let is_running_low = zeros_left > 0 && zeros_left < self.options.runway_bytes as u64 / 2;
+        if is_running_low {
             let zeros = vec![0; self.options.runway_bytes.next_multiple_of(SECTOR)];
             self.file.write_at(&zeros, self.file_bytes)?;
             self.file_bytes += zeros.len() as u64;
@@ -220,33 +260,41 @@ impl Log {
         Ok(())
     }
 
-    /// Whether the pending records can be written only once the flushes under way are synced.
+    /// Whether the pending records can be written only once the flushes in flight are synced.
     fn must_wait_for_flushes(&self) -> bool {
+        // A sector's header could not say how far behind it the synced log ends.
         let is_too_far_ahead = self.active.end - self.synced.sector > MAX_UNSYNCED_SECTORS;
-        // A sector that changed while the disk was reading it could land half written.
-        let unsynced_zeros =
-            self.synced.file_bytes.max(offset_of(self.active.end))..self.file_bytes;
-        let end = offset_of(self.active.end + self.pending.sectors());
-        is_too_far_ahead || !unsynced_zeros.is_empty() && end > unsynced_zeros.start
+
+        // Zeros that are not synced may be on their way to the disk at this moment. A sector that
+        // changed meanwhile could land half written, and recovery would take that for damage.
+        let batch_start = offset_of(self.active.end);
+        let batch_end = offset_of(self.active.end + self.pending.sectors());
+        let unsynced_zeros = self.synced.file_bytes.max(batch_start)..self.file_bytes;
+        let overwrites_unsynced_zeros =
+            !unsynced_zeros.is_empty() && batch_end > unsynced_zeros.start;
+
+        is_too_far_ahead || overwrites_unsynced_zeros
     }
 
     fn has_pending(&self) -> bool {
-        let has_pending = self.in_file != self.last;
+        let has_pending = self.last_written != self.last;
         assert_eq!(has_pending, self.pending.bytes() > 0, "exactly the unwritten records wait");
         has_pending
     }
 
     /// Starts a new segment for the pending records, if the active one is full.
-    fn move_on_if_full(&mut self) -> Result<()> {
-        if self.active.end == FIRST_SECTOR
-            || offset_of(self.active.end) < self.options.segment_bytes
-        {
+    fn roll_if_full(&mut self) -> Result<()> {
+        let is_empty = self.active.end == FIRST_SECTOR;
+        let has_room = offset_of(self.active.end) < self.options.segment_bytes;
+        if is_empty || has_room {
             return Ok(());
         }
+        // The new header will name the last record of this segment. If a power cut then lost that
+        // record, recovery would find a gap.
         self.sync()?;
         // The segment just filled stays cached, for followers that lag.
         if let Some(older) = self.closed.last() {
-            self.dir.open(Name::Segment(older.number))?.uncache();
+            self.dir.open(FileName::Segment(older.number))?.uncache();
         }
         let spare = self.spares.take();
         self.replace_segments(self.closed.len() + 1, self.synced.zxid, spare)?;
@@ -254,84 +302,96 @@ impl Log {
         Ok(())
     }
 
+    /// Writes the pending batch at the end of the active segment, with one call. The caller must
+    /// sync it.
     fn write_pending(&mut self) -> Result<()> {
         if self.must_wait_for_flushes() {
             self.sync()?;
         }
         let Segment { number, end, .. } = self.active;
         let offset = offset_of(end);
-        self.sectors.clear();
-        self.pending.frame(number, end, self.synced.sector, &mut self.sectors);
-        let bytes = self.sectors.len();
+        self.write_buffer.clear();
+        self.pending.frame(number, end, self.synced.sector, &mut self.write_buffer);
+        let bytes = self.write_buffer.len();
         // A later flush must not share a sector with this one, or a torn write could damage both.
         assert!(bytes.is_multiple_of(SECTOR), "a flush of {bytes} bytes ends within a sector");
-        self.sectors.resize(bytes + self.blanks_after(offset, bytes), 0);
-        self.file.write_at(&self.sectors, offset)?;
+        self.write_buffer.resize(bytes + self.zeros_after(offset, bytes), 0);
+        self.file.write_at(&self.write_buffer, offset)?;
 
-        self.file_bytes = self.file_bytes.max(offset + self.sectors.len() as u64);
+        self.file_bytes = self.file_bytes.max(offset + self.write_buffer.len() as u64);
         self.active.end += (bytes / SECTOR) as u32;
-        self.written += bytes as u64;
-        self.in_file = self.last;
+        self.bytes_written += bytes as u64;
+        self.last_written = self.last;
         self.pending.clear(2 * MAX_PENDING_BYTES);
-        self.sectors.clear();
-        self.sectors.shrink_to(2 * MAX_PENDING_BYTES);
+        self.write_buffer.clear();
+        self.write_buffer.shrink_to(2 * MAX_PENDING_BYTES);
         Ok(())
     }
 
-    /// Makes all that is in the file durable, including the flushes that are under way. This file
-    /// was opened before any of them, so it hears of their failures too.
+    /// Makes all that is written durable, including the flushes in flight. `self.file` was opened
+    /// before any of their writes, so Linux reports their failures to it too.
     fn sync(&mut self) -> Result<()> {
-        if self.synced.zxid == self.in_file {
+        if self.synced.zxid == self.last_written {
             return Ok(());
         }
         self.file.sync()?;
-        self.under_way.forget();
+        self.in_flight.clear();
         self.become_durable(self.end())
     }
 
+    /// Records that the log is synced up to `end`. The seal is written only after the sync, or a
+    /// power cut could leave it ahead of the log, and a torn tail would be taken for damage.
     fn become_durable(&mut self, end: LogEnd) -> Result<()> {
         self.synced = end;
         seal_of(Segment { end: end.sector, ..self.active }).write(&self.seal)
     }
 
-    /// How many zeros to write behind a flush of `bytes` at `offset`, to make it or the next cheaper.
-    fn blanks_after(&self, offset: u64, bytes: usize) -> usize {
+    /// How many zeros to write behind a batch of `bytes` at `offset`, to make this flush or the
+    /// next ones cheaper.
+    fn zeros_after(&self, offset: u64, bytes: usize) -> usize {
         let end = offset + bytes as u64;
         if end <= self.file_bytes {
-            // To write part of a page that is not cached, the kernel must first read it.
-            (end.next_multiple_of(self.options.page_bytes as u64).min(self.file_bytes) - end)
-                as usize
-        } else if bytes <= MAX_RUNWAY_FLUSH_BYTES {
+            // Fill the page. To write part of an uncached page, the kernel must first read it.
+            let page_end = end.next_multiple_of(self.options.page_bytes as u64);
+            (page_end.min(self.file_bytes) - end) as usize
+        } else if bytes <= SMALL_FLUSH_BYTES {
+            // Preallocate, so that the next flushes do not grow the file and need sync no metadata.
             self.options.runway_bytes.next_multiple_of(SECTOR)
         } else {
             0
         }
     }
 
+    /// Drops the records that follow `after`, as ZooKeeper's TRUNC does.
     pub fn truncate(&mut self, after: u64) -> Result<()> {
-        self.require(after)?;
+        self.require_record(after)?;
+        // The new segment's header will name `after`, so that record must be durable first.
         self.flush()?;
         if after < self.last {
             self.start_segment(after)?;
-            (self.last, self.in_file) = (after, after);
+            self.last = after;
+            self.last_written = after;
         }
         self.assert_shape();
         Ok(())
     }
 
     /// Replaces the log with an empty one of a new lineage.
-    pub fn restart(&mut self, base: u64) -> Result<()> {
+    pub fn reset(&mut self, base: u64) -> Result<()> {
         self.lineage = self.next_lineage();
         self.replace_segments(0, base, None)?;
         self.pending.clear(0);
-        self.under_way.forget();
-        (self.last, self.in_file, self.damaged) = (base, base, None);
+        self.in_flight.clear();
+        self.last = base;
+        self.last_written = base;
+        self.damaged = None;
         self.assert_shape();
         Ok(())
     }
 
-    /// Notes that a segment is damaged, and writes no more to it. False if that is nothing new.
-    pub fn distrust(&mut self, number: u64) -> Result<bool> {
+    /// Notes that a segment is damaged, and writes no more to it. Returns false if this segment or
+    /// a later one was already known to be damaged.
+    pub fn mark_damaged(&mut self, number: u64) -> Result<bool> {
         if self.damaged >= Some(number) {
             return Ok(false);
         }
@@ -344,66 +404,76 @@ impl Log {
         Ok(true)
     }
 
-    /// The zxid after which no damage is known, if any is. A snapshot there makes up for it.
+    /// The last zxid of the newest damaged segment, if there is one. A snapshot at or after that
+    /// zxid makes the segment unnecessary.
     pub fn damaged_through(&self) -> Option<u64> {
         let damaged = self.damaged?;
         self.segments().find(|segment| segment.number > damaged).map(|segment| segment.base)
     }
 
-    /// Gives up the segments that hold nothing after `keep_after`. With room, it keeps their files.
+    /// Gives up the segments that hold nothing after `keep_after`. If the disk has room, their
+    /// files are kept for reuse.
     pub fn purge(&mut self, keep_after: u64, has_room: bool, garbage: &mut Garbage) {
-        let spent = self.segments().skip(1).take_while(|next| next.base <= keep_after).count();
-        let spent = Vec::from_iter(self.closed.drain(..spent));
-        assert!(spent.is_empty() || self.base() <= keep_after, "a purge took records it needs");
-        // Blocks that have gone bad once are not written over.
+        let count = self.segments().skip(1).take_while(|next| next.base <= keep_after).count();
+        let purged = Vec::from_iter(self.closed.drain(..count));
+        assert!(purged.is_empty() || self.base() <= keep_after, "a purge took records it needs");
         let oldest = self.closed.first().unwrap_or(&self.active).number;
-        let drops_damage = self.damaged.take_if(|damaged| *damaged < oldest).is_some();
-        let unwanted = match has_room && !drops_damage {
-            true => self.spares.restock(spent, self.options.segment_bytes),
-            false => [self.spares.take_all(), spent].concat(),
+        let purged_damage = self.damaged.take_if(|damaged| *damaged < oldest).is_some();
+        // A purge that drops a damaged file keeps no file for reuse, so that new records do not
+        // land on blocks that have gone bad.
+        let unwanted = if has_room && !purged_damage {
+            self.spares.restock(purged, self.options.segment_bytes)
+        } else {
+            [self.spares.take_all(), purged].concat()
         };
-        unwanted.iter().for_each(|segment| garbage.add(&self.dir, Name::Segment(segment.number)));
+        for segment in unwanted {
+            garbage.add(&self.dir, FileName::Segment(segment.number));
+        }
     }
 
     /// Fails unless `zxid` is the base or a record's.
-    pub fn require(&self, zxid: u64) -> Result<()> {
+    pub fn require_record(&self, zxid: u64) -> Result<()> {
         let absent = || Error::Misuse(format!("the log holds no record at {zxid:#x}"));
         self.read(zxid, 0)?.map(drop).ok_or_else(absent)
     }
 
+    /// The records that follow `after`, from the files and then from the pending batch. `None` if
+    /// `after` is neither the base nor a record's zxid.
     pub fn read(&self, after: u64, max_bytes: usize) -> Result<Option<Vec<Record>>> {
         if !(self.base()..=self.last).contains(&after) {
             return Ok(None);
         }
-        let mut found = Found { records: Vec::new(), last: after, bytes: 0, max_bytes };
-        let limits = self.segments().skip(1).map(|next| next.base).chain([self.in_file]);
+        let mut collector = Collector::new(after, max_bytes);
+        // A segment's records count only up to the next one's base. Any beyond were truncated.
+        let limits = self.segments().skip(1).map(|next| next.base).chain([self.last_written]);
         for (segment, limit) in self.segments().zip(limits) {
-            if !found.wants_up_to(limit) {
+            if !collector.wants_up_to(limit) {
                 continue;
             }
-            let mut reader = Reader::open(&self.dir, segment.number)?;
-            if found.last > segment.base {
-                reader.seek(found.last, segment.end)?;
+            let mut reader = SegmentReader::open(&self.dir, segment.number)?;
+            if collector.last() > segment.base {
+                reader.seek(collector.last(), segment.end)?;
             }
-            while found.wants_up_to(limit) {
-                if !found.take(reader.expect_batch()?, limit) {
+            while collector.wants_up_to(limit) {
+                if collector.take(reader.expect_batch()?, limit).is_err() {
                     return Ok(None);
                 }
             }
         }
-        if found.wants_up_to(self.last)
-            && !self.pending.to_batch().is_some_and(|batch| found.take(batch, self.last))
-        {
-            return Ok(None);
+        if collector.wants_up_to(self.last) {
+            let Some(batch) = self.pending.to_batch() else { return Ok(None) };
+            if collector.take(batch, self.last).is_err() {
+                return Ok(None);
+            }
         }
-        Ok(Some(found.records))
+        Ok(Some(collector.into_records()))
     }
 
     fn segments(&self) -> impl Iterator<Item = &Segment> {
         self.closed.iter().chain([&self.active])
     }
 
-    /// Carries on in a new segment that follows `base`, voiding any later record on disk.
+    /// Carries on in a new segment that follows `base`. Any later record on disk no longer counts.
     fn start_segment(&mut self, base: u64) -> Result<()> {
         self.replace_segments(self.segments().take_while(|s| s.base < base).count(), base, None)
     }
@@ -416,43 +486,15 @@ impl Log {
         self.file_bytes = self.file.size()?;
         self.synced = LogEnd { zxid: base, sector: FIRST_SECTOR, file_bytes: self.file_bytes };
         self.closed.push(std::mem::replace(&mut self.active, next));
-        self.closed.drain(kept..).try_for_each(|void| self.dir.remove(Name::Segment(void.number)))
-    }
-}
-
-/// What a read has gathered so far.
-struct Found {
-    records: Vec<Record>,
-    last: u64,
-    bytes: usize,
-    max_bytes: usize,
-}
-
-impl Found {
-    fn wants_up_to(&self, limit: u64) -> bool {
-        self.last < limit && (self.records.is_empty() || self.bytes < self.max_bytes)
-    }
-
-    /// Takes what it wants of a batch. False if the batch passes over the last zxid found.
-    fn take(&mut self, batch: Batch, limit: u64) -> bool {
-        let mut previous = batch.previous;
-        for record in batch.records {
-            let zxid = record.zxid;
-            if zxid > self.last && self.wants_up_to(limit) {
-                if previous != self.last {
-                    return false;
-                }
-                (self.last, self.bytes) = (zxid, self.bytes + record.body.len());
-                self.records.push(record);
-            }
-            previous = zxid;
+        // The new header does not lead to these, so it is harmless if a crash brings them back.
+        for dropped in self.closed.drain(kept..) {
+            self.dir.remove(FileName::Segment(dropped.number))?;
         }
-        // The records keep the whole batch in memory.
-        self.bytes += batch.padding_bytes;
-        true
+        Ok(())
     }
 }
 
+/// Durably creates the file of `segment`, which makes it the newest of the log, and opens it.
 fn create_segment(
     dir: &Dir,
     lineage: u64,
@@ -461,7 +503,7 @@ fn create_segment(
     spare: Option<Segment>,
     seal: &OpenFile,
 ) -> Result<OpenFile> {
-    let previous = previous.map(|previous| (previous.number, previous.end));
+    let previous = previous.map(|it| Predecessor { number: it.number, end: it.end });
     let header =
         Header { number: segment.number, lineage, base: segment.base, previous, former: None };
     match spare {
@@ -469,7 +511,7 @@ fn create_segment(
         None => header.create(dir)?,
     }
     seal_of(segment).write(seal)?;
-    dir.open_for(Name::Segment(segment.number), Access::Write)
+    dir.open_for(FileName::Segment(segment.number), Access::Write)
 }
 
 fn seal_of(segment: Segment) -> Seal {

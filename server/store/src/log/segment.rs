@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Buf;
 
 use super::batch::{Batch, Sector};
-use crate::dir::{Dir, Name, OpenFile};
+use crate::dir::{Dir, FileName, OpenFile};
 use crate::format::{Format, encode_numbers, read_numbers};
 use crate::fs::SECTOR;
 use crate::{Access, Error, Result};
@@ -13,58 +13,75 @@ use crate::{Access, Error, Result};
 const FRESH: Format = Format { magic: b"CNSRTLOG", version: 1 };
 /// Adds the number of the segment whose sectors the file still holds.
 const REUSED: Format = Format { version: 2, ..FRESH };
+/// In sectors.
 const MAX_READ_AHEAD: u32 = 512;
-/// No log gets this far, and counting on from here cannot overflow.
+/// A segment number from here up is damage. No log gets this far, and a forged number near
+/// `u64::MAX` would overflow when the next segment is numbered.
 const MAX_NUMBER: u64 = 1 << 62;
 
 /// The sector at which a segment's batches begin.
 pub(super) const FIRST_SECTOR: u32 = 1;
 
+/// The byte at which a sector starts.
 pub(super) fn offset_of(sector: u32) -> u64 {
     u64::from(sector) * SECTOR as u64
 }
 
+/// One file of the log.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Segment {
     pub number: u64,
-    /// The zxid of the record before its first. Later records in earlier segments are void.
+    /// The zxid of the record before its first. Any later record in an earlier segment was
+    /// truncated, and no longer counts.
     pub base: u64,
     /// The sector after its last batch.
     pub end: u32,
 }
 
+/// Which segment comes before another, and where that one ends.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Predecessor {
+    pub number: u64,
+    /// The sector after its last batch.
+    pub end: u32,
+}
+
+/// What sector 0 of a segment holds.
 pub(super) struct Header {
     pub number: u64,
     /// The number of the segment that began this history.
     pub lineage: u64,
     pub base: u64,
-    /// The number and the end of the segment that holds `base`.
-    pub previous: Option<(u64, u32)>,
+    /// The segment that holds the record `base`, unless the log starts here.
+    pub previous: Option<Predecessor>,
     /// The segment that last had this file, if it is reused.
     pub former: Option<u64>,
 }
 
 impl Header {
+    /// Makes a new file for the segment, atomically and durably.
     pub fn create(&self, dir: &Dir) -> Result<()> {
-        dir.write_atomically(Name::Segment(self.number), &self.sector())
+        dir.write_atomically(FileName::Segment(self.number), &self.sector())
     }
 
-    /// Takes over the file of `spare`. Under its old name it must stay as it is.
+    /// Takes over the file of `spare`. The file is renamed away before it is changed, or a crash
+    /// could leave it under the spare's name with another segment's header, which would read as
+    /// damage.
     pub fn reuse(self, dir: &Dir, spare: Segment) -> Result<()> {
         assert!(spare.number < self.number, "a spare is older than the file that replaces it");
         let header = Self { former: Some(spare.number), ..self };
-        dir.rename(Name::Segment(spare.number), Name::IN_HAND)?;
-        let file = dir.open_for(Name::IN_HAND, Access::Write)?;
+        dir.rename(FileName::Segment(spare.number), FileName::SCRATCH)?;
+        let file = dir.open_for(FileName::SCRATCH, Access::Write)?;
         file.write_at(&header.sector(), 0)?;
         // Past its end lie sectors of still earlier segments, which would read as damage.
         let end = offset_of(spare.end);
         file.write_at(&vec![0; file.size()?.saturating_sub(end) as usize], end)?;
         file.sync()?;
-        dir.rename(Name::IN_HAND, Name::Segment(header.number))
+        dir.rename(FileName::SCRATCH, FileName::Segment(header.number))
     }
 
     fn sector(&self) -> Vec<u8> {
-        let (previous, end) = self.previous.unwrap_or_default();
+        let Predecessor { number: previous, end } = self.previous.unwrap_or_default();
         let mut fields = vec![self.number, self.lineage, self.base, previous, end.into()];
         fields.extend(self.former);
         let mut sector = encode_numbers(self.former.map_or(FRESH, |_| REUSED), &fields);
@@ -73,13 +90,15 @@ impl Header {
     }
 
     pub fn read(dir: &Dir, expected: u64) -> Result<Self> {
-        Self::read_from(&dir.open(Name::Segment(expected))?, expected)
+        Self::read_from(&dir.open(FileName::Segment(expected))?, expected)
     }
 
     fn read_from(file: &OpenFile, expected: u64) -> Result<Self> {
         let [number, lineage, base, previous, end, former] = read_numbers(file, REUSED)?;
         if number != expected {
-            return Err(file.damaged(format!("the file was written as {}", Name::Segment(number))));
+            return Err(
+                file.damaged(format!("the file was written as {}", FileName::Segment(number)))
+            );
         }
         let is_possible = number < MAX_NUMBER
             && (1..=number).contains(&lineage)
@@ -88,13 +107,13 @@ impl Header {
         if !is_possible {
             return Err(file.damaged("the header's numbers contradict each other"));
         }
-        let previous = (previous != 0).then_some((previous, end as u32));
+        let previous = (previous != 0).then_some(Predecessor { number: previous, end: end as u32 });
         Ok(Self { number, lineage, base, previous, former: (former != 0).then_some(former) })
     }
 }
 
 /// Reads a segment's batches in order.
-pub(super) struct Reader {
+pub(super) struct SegmentReader {
     file: OpenFile,
     number: u64,
     former: Option<u64>,
@@ -105,9 +124,9 @@ pub(super) struct Reader {
     buffered: Range<u32>,
 }
 
-impl Reader {
+impl SegmentReader {
     pub fn open(dir: &Dir, number: u64) -> Result<Self> {
-        let file = dir.open(Name::Segment(number))?;
+        let file = dir.open(FileName::Segment(number))?;
         let sectors = u32::try_from(file.size()? / SECTOR as u64).unwrap_or(u32::MAX);
         let (former, position) = (Header::read_from(&file, number)?.former, FIRST_SECTOR);
         Ok(Self { file, number, former, sectors, position, buffer: Vec::new(), buffered: 0..0 })
@@ -122,10 +141,10 @@ impl Reader {
         let (mut low, mut high) = (FIRST_SECTOR, end);
         while low < high {
             let middle = low + (high - low) / 2;
-            let (start, _) = self.probe(middle)?;
-            let (_, previous) = self.probe(start)?;
-            if previous <= after {
-                (self.position, low) = (start, middle + 1);
+            let start = self.start_of_batch(middle)?;
+            if self.zxid_before_batch(start)? <= after {
+                self.position = start;
+                low = middle + 1;
             } else {
                 high = start.min(middle);
             }
@@ -145,7 +164,7 @@ impl Reader {
                 Sector::Valid { batch_start, batch_bytes, payload, .. } if batch_start == start => {
                     let missing = batch_bytes.saturating_sub(bytes.len());
                     if index == start {
-                        // Memory follows the size of the file, not the length that is claimed.
+                        // A forged length must not make us allocate more than the file holds.
                         bytes.reserve_exact(missing.min(bytes_in_file));
                     }
                     bytes.extend_from_slice(&payload[..missing.min(payload.len())]);
@@ -184,8 +203,9 @@ impl Reader {
         self.next_batch()?.ok_or_else(|| self.missing_records())
     }
 
-    /// Whether a later batch shows that the one at the current position had been synced.
-    pub fn is_vouched_for_by_later_batch(&mut self) -> Result<bool> {
+    /// Whether a later batch records that the one at the current position had been synced. If so, a
+    /// blank sector here is lost history and not a torn write.
+    pub fn later_batch_proves_synced(&mut self) -> Result<bool> {
         let position = self.position;
         for index in position..self.sectors {
             if let Sector::Valid { synced_end, .. } = self.sector(index)?
@@ -214,13 +234,19 @@ impl Reader {
         self.file.damaged(format!("{what} at byte {offset}, in history that may be acknowledged"))
     }
 
-    /// The start of a sector's batch, and the first number in its payload.
-    fn probe(&mut self, index: u32) -> Result<(u32, u64)> {
+    /// The first sector of the batch that sector `index` is part of.
+    fn start_of_batch(&mut self, index: u32) -> Result<u32> {
         match self.sector(index)? {
-            Sector::Valid { batch_start, mut payload, .. } => {
-                Ok((batch_start, payload.get_u64_le()))
-            }
+            Sector::Valid { batch_start, .. } => Ok(batch_start),
             _ => Err(self.damaged("a bad checksum", index)),
+        }
+    }
+
+    /// The zxid of the record before the batch that begins at sector `start`.
+    fn zxid_before_batch(&mut self, start: u32) -> Result<u64> {
+        match self.sector(start)? {
+            Sector::Valid { mut payload, .. } => Ok(payload.get_u64_le()),
+            _ => Err(self.damaged("a bad checksum", start)),
         }
     }
 

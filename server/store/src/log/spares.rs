@@ -7,27 +7,31 @@ use std::collections::VecDeque;
 
 use super::segment::{Segment, offset_of};
 
-/// The log needs a few more files between some purges than between others.
-const SLACK: usize = 2;
+/// This many spares may go unused from one purge to the next, as the rate of writes varies.
+const UNUSED_SPARES_KEPT: usize = 2;
 
 /// Oldest first. Each stays a sound part of the log on disk until it is taken, so a restart needs
 /// no record of them.
 #[derive(Default)]
-pub(super) struct Spares(VecDeque<Segment>);
+pub(super) struct SpareSegments(VecDeque<Segment>);
 
-impl Spares {
+impl SpareSegments {
     pub fn take(&mut self) -> Option<Segment> {
         self.0.pop_front()
     }
 
-    /// Adds those of `spent` that are about the size that a segment will need, and gives back all
-    /// that are to be deleted. Spares that went unused go one at a time, as their load may return.
-    pub fn restock(&mut self, spent: Vec<Segment>, segment_bytes: u64) -> Vec<Segment> {
-        let surplus = usize::from(self.0.len() > SLACK);
-        let fits = |it: &Segment| (segment_bytes..2 * segment_bytes).contains(&offset_of(it.end));
-        let (fitting, mut unwanted): (Vec<_>, Vec<_>) = spent.into_iter().partition(fits);
-        unwanted.extend(self.0.drain(..surplus));
-        self.0.extend(fitting);
+    /// Keeps those of the `purged` segments that are about the size that a new one will need, and
+    /// returns the segments whose files are to be deleted.
+    pub fn restock(&mut self, purged: Vec<Segment>, segment_bytes: u64) -> Vec<Segment> {
+        let has_usual_size =
+            |it: &Segment| (segment_bytes..2 * segment_bytes).contains(&offset_of(it.end));
+        let (reusable, mut unwanted): (Vec<_>, Vec<_>) =
+            purged.into_iter().partition(has_usual_size);
+        // Unused spares go only one at a time, since the burst of writes that left them may recur.
+        if self.0.len() > UNUSED_SPARES_KEPT {
+            unwanted.extend(self.0.pop_front());
+        }
+        self.0.extend(reusable);
         unwanted
     }
 

@@ -19,8 +19,10 @@ const FORMAT: Format = Format { magic: b"CNSRTSNP", version: 1 };
 const BLOCK_HEADER: usize = 8;
 const MAX_BLOCK_BYTES: usize = 16 << 20;
 
+/// Identifies a snapshot, and says how large it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SnapshotInfo {
+    /// The last transaction that it holds.
     pub zxid: u64,
     /// The size of its file.
     pub bytes: u64,

@@ -1,3 +1,5 @@
+//! Reads a snapshot file, block by block.
+
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
@@ -22,6 +24,7 @@ pub struct SnapshotReader {
 /// A stretch of a snapshot's file, whose checksums have just been verified.
 #[derive(Debug)]
 pub struct Chunk {
+    /// The file's own bytes, with their headers and checksums.
     pub bytes: Bytes,
     /// The file ends with it.
     pub is_last: bool,
@@ -37,11 +40,12 @@ impl SnapshotReader {
         Ok(Self { file, zxid, next, block: Vec::new(), unread: 0..0 })
     }
 
+    /// The last transaction that the snapshot holds.
     pub fn zxid(&self) -> u64 {
         self.zxid
     }
 
-    /// For the caller's own errors about the contents.
+    /// The snapshot's file, for the caller to name in its own errors about the contents.
     pub fn path(&self) -> &Path {
         self.file.path()
     }

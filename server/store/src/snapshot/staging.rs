@@ -1,23 +1,24 @@
-//! A snapshot's life under a temporary name.
+//! Snapshots that are still under a temporary name, so that recovery cannot find half of one.
 
 use super::{SnapshotInfo, SnapshotReader};
-use crate::dir::{Dir, Name, OpenFile};
+use crate::dir::{Dir, FileName, OpenFile};
 use crate::{Access, Error, Options, Result};
 
 /// A temporary file that is synced as it grows, and removed unless it is published.
 pub(super) struct Unfinished {
     dir: Dir,
-    name: Name,
+    name: FileName,
     file: OpenFile,
     info: SnapshotInfo,
     synced_bytes: u64,
     sync_step: u64,
-    /// A sync that fails once may succeed later without having written anything.
+    /// A sync has failed. Linux may let a second one succeed without writing the lost pages, so
+    /// none is tried.
     failed: bool,
 }
 
 impl Unfinished {
-    pub fn create(dir: &Dir, name: Name, zxid: u64, options: &Options) -> Result<Self> {
+    pub fn create(dir: &Dir, name: FileName, zxid: u64, options: &Options) -> Result<Self> {
         Ok(Self {
             dir: dir.clone(),
             name,
@@ -59,7 +60,8 @@ impl Unfinished {
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        // Once published there is nothing under this name. The next start retries a failure.
+        // A published file has been renamed, so this removes nothing. If the removal fails, the
+        // next start removes the file.
         let _ = self.dir.remove(self.name);
     }
 }
@@ -68,7 +70,7 @@ impl Drop for Unfinished {
 pub struct IncomingSnapshot(Unfinished);
 
 impl IncomingSnapshot {
-    pub(crate) fn create(dir: &Dir, name: Name, zxid: u64, options: &Options) -> Result<Self> {
+    pub(crate) fn create(dir: &Dir, name: FileName, zxid: u64, options: &Options) -> Result<Self> {
         Unfinished::create(dir, name, zxid, options).map(Self)
     }
 
@@ -103,17 +105,18 @@ impl IncomingSnapshot {
 pub struct StagedSnapshot(Unfinished);
 
 impl StagedSnapshot {
+    /// The snapshot's zxid and size.
     pub fn info(&self) -> SnapshotInfo {
         self.0.info
     }
 
-    /// The reader stays good after the snapshot is installed.
+    /// Opens the snapshot's contents. The reader still works after the snapshot is installed.
     pub fn reader(&self) -> Result<SnapshotReader> {
         SnapshotReader::new(self.0.dir.open(self.0.name)?, self.0.info.zxid)
     }
 
     pub(crate) fn publish(self, lineage: u64) -> Result<()> {
         assert_eq!(self.0.synced_bytes, self.0.info.bytes, "a snapshot is synced before it counts");
-        self.0.dir.rename(self.0.name, Name::Snapshot { lineage, zxid: self.0.info.zxid })
+        self.0.dir.rename(self.0.name, FileName::Snapshot { lineage, zxid: self.0.info.zxid })
     }
 }

@@ -1,8 +1,10 @@
+//! Writes a snapshot file, block by block.
+
 use std::io::{self, Write};
 
 use super::staging::{StagedSnapshot, Unfinished};
 use super::{BLOCK_HEADER, FORMAT, MAX_BLOCK_BYTES, SnapshotInfo};
-use crate::dir::{Dir, Name};
+use crate::dir::{Dir, FileName};
 use crate::format::{checksum_at, encode_numbers};
 use crate::{Options, Result};
 
@@ -26,6 +28,7 @@ pub struct FinishedSnapshot {
 }
 
 impl FinishedSnapshot {
+    /// The snapshot's zxid and size.
     pub fn info(&self) -> SnapshotInfo {
         self.info
     }
@@ -34,7 +37,7 @@ impl FinishedSnapshot {
 impl SnapshotWriter {
     pub(crate) fn create(
         dir: &Dir,
-        temporary: Name,
+        temporary: FileName,
         zxid: u64,
         lineage: u64,
         log_written: u64,

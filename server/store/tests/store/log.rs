@@ -1,4 +1,4 @@
-use consort_store::{Access, ErrorKind, MemDisk, Store};
+use consort_store::{Access, Error, ErrorKind, MemDisk, Options, Store};
 
 use crate::{
     append, files_named, flush_each, history_after_power_cut, new_store, open, refusal, snapshot,
@@ -8,6 +8,28 @@ use crate::{
 fn log_bytes(disk: &MemDisk) -> u64 {
     let segments = files_named(disk, "log-0");
     disk.files().iter().filter(|(path, _)| segments.contains(path)).map(|(_, bytes)| bytes).sum()
+}
+
+#[test]
+fn the_state_and_a_flushed_record_outlive_a_power_cut() {
+    let disk = MemDisk::new(1);
+    let dir = "/data".as_ref();
+    let open = || Store::open(disk.mount(), dir, dir, Options::default()).unwrap();
+    let mut store = open().replay(|_| Ok::<_, Error>(())).unwrap();
+    store.save_state(b"member 1").unwrap();
+    store.append(1, &[b"hello"]).unwrap();
+    store.flush().unwrap();
+    disk.cut_power();
+
+    let recovery = open();
+    assert_eq!(recovery.state(), Some(&b"member 1"[..]));
+    let mut bodies = Vec::new();
+    let replayed = recovery.replay(|record| {
+        bodies.push(record.body);
+        Ok::<_, Error>(())
+    });
+    assert_eq!(replayed.unwrap().last(), 1);
+    assert_eq!(bodies, ["hello"]);
 }
 
 #[test]
