@@ -12,12 +12,13 @@ use crate::grants::{Grants, network};
 use crate::slab::{Id, Pages, Slab};
 use crate::{AclEntry, Caller, Identity, Rules, footprint};
 
-/// What is left for the `auth` entries of one request to expand to. Each multiplies the caller's
-/// identities, so without it a short request could fill every member's memory.
-pub(crate) struct Allowance(usize);
+/// How many more bytes the `auth` entries of one request may expand to. Each entry stands for all
+/// of the caller's identities, so without a limit a short request could fill every member's memory.
+pub(crate) struct AuthBudget(usize);
 
-impl Allowance {
-    /// What an entry costs beside its id. It decides outcomes, so it never changes.
+impl AuthBudget {
+    /// What an entry costs beside its id. It decides which writes fail, so to change it would make
+    /// old log entries replay differently.
     const ENTRY_OVERHEAD: usize = 128;
 
     pub fn for_request(body: &[u8]) -> Self {
@@ -35,7 +36,7 @@ impl Allowance {
 pub(crate) fn resolve<'a>(
     given: List<'a, Acl<'a>>,
     caller: &'a Caller,
-    allowance: &mut Allowance,
+    auth_budget: &mut AuthBudget,
 ) -> Result<Vec<Acl<'a>>, ErrorCode> {
     let mut resolved = Vec::new();
     let mut seen = (given.len() > 1).then(HashSet::new);
@@ -43,7 +44,7 @@ pub(crate) fn resolve<'a>(
         if entry.scheme == "auth" && !caller.identities.is_empty() {
             for Identity { scheme, id } in &caller.identities {
                 resolved.push(Acl { perms: entry.perms, scheme: scheme.name(), id });
-                allowance.spend_on(id)?;
+                auth_budget.spend_on(id)?;
             }
         } else if is_valid(entry, caller.rules) {
             resolved.push(entry);
@@ -97,13 +98,16 @@ impl AclList {
     /// Whether `caller` has any one of `wanted`.
     #[inline]
     pub fn permits(&self, caller: &Caller, wanted: i32) -> bool {
-        self.anyone & wanted != 0 || caller.is_super || self.grants.admit(caller, wanted)
-            // Only imported data can have an empty list, and ZooKeeper leaves such a node open.
-            || self.entries.is_empty()
+        let is_open_to_anyone = self.anyone & wanted != 0;
+        if is_open_to_anyone || caller.is_super {
+            return true;
+        }
+        // Only imported data can have an empty list, and ZooKeeper leaves such a node open.
+        self.grants.permits(caller, wanted) || self.entries.is_empty()
     }
 }
 
-/// Who had READ on a node at some moment.
+/// Who had READ on a node at some moment, so that a watch does not reveal a change to anyone else.
 #[derive(Clone, Debug)]
 pub struct Readers(Option<Arc<AclList>>);
 
@@ -113,11 +117,13 @@ impl Readers {
         Self((acl.anyone & perms::READ == 0).then(|| acl.clone()))
     }
 
+    /// Whether `world:anyone` had READ, so that no caller need be checked.
     #[inline]
     pub fn everyone(&self) -> bool {
         self.0.is_none()
     }
 
+    /// Whether `caller` is among them.
     #[inline]
     pub fn include(&self, caller: &Caller) -> bool {
         self.0.as_ref().is_none_or(|acl| acl.permits(caller, perms::READ))

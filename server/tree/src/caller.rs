@@ -7,14 +7,18 @@ use consort_wire::{ClientInfo, List, Malformed, Put, Reader};
 /// The schemes in which a client proves who it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scheme {
+    /// A user and password, given with `addauth digest`.
     Digest,
+    /// A user who has completed a SASL exchange.
     Sasl,
+    /// The subject of a TLS client certificate.
     X509,
 }
 
 impl Scheme {
     const ALL: [Self; 3] = [Self::Digest, Self::Sasl, Self::X509];
 
+    /// The scheme as an ACL entry spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Digest => "digest",
@@ -23,14 +27,16 @@ impl Scheme {
         }
     }
 
+    /// The scheme that an ACL entry spells as `name`, if it is one of these.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|scheme| scheme.name() == name)
     }
 }
 
-/// Something that a client has proved.
+/// An identity that a client has proved: ZooKeeper's `Id`. `Debug` leaves a digest's hash out.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Identity {
+    /// How it was proved.
     pub scheme: Scheme,
     /// As an ACL entry holds it.
     pub id: String,
@@ -56,14 +62,17 @@ impl std::fmt::Debug for Identity {
 /// agree even while their configurations differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rules {
-    /// Hard limits refuse writes.
+    /// Hard quota limits refuse writes: ZooKeeper's `enforceQuota`.
     pub enforce_quota: bool,
-    /// TTL nodes may be created.
+    /// TTL nodes may be created: ZooKeeper's `extendedTypesEnabled`.
     pub extended_types: bool,
-    /// ACLs may name this scheme, and likewise below.
+    /// ACLs may name the `digest` scheme.
     pub digest: bool,
+    /// ACLs may name the `sasl` scheme.
     pub sasl: bool,
+    /// ACLs may name the `x509` scheme.
     pub x509: bool,
+    /// ACLs may name the `host` scheme.
     pub host: bool,
     /// A create of a longer path is refused. Since ensemble version 2.
     pub max_path_bytes: Option<u64>,
@@ -98,15 +107,18 @@ impl Default for Rules {
     }
 }
 
-/// A connection's identities.
+/// Who makes a request: a connection's identities, and the settings that its requests run under.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Caller {
+    /// The client's address, for the `ip` scheme.
     pub ip: Option<IpAddr>,
-    /// The confirmed name of `ip`.
+    /// The confirmed name of `ip`, for the `host` scheme.
     pub host: Option<String>,
+    /// What the client has proved on this connection.
     pub identities: Vec<Identity>,
     /// Passes every permission check.
     pub is_super: bool,
+    /// The settings of the member that holds the connection.
     pub rules: Rules,
 }
 
@@ -172,7 +184,7 @@ impl Caller {
     }
 
     /// Appends the body of the answer to whoAmI.
-    pub fn who_am_i(&self, out: &mut Vec<u8>) {
+    pub(crate) fn who_am_i(&self, out: &mut Vec<u8>) {
         let ip = self.ip.map(|ip| ip.to_canonical().to_string());
         let given = [
             ("ip", ip.as_deref()),

@@ -1,4 +1,4 @@
-//! What writes did, for whoever keeps the watches.
+//! The watch events that writes cause. The tree records them, and its caller keeps the watches.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,9 +11,11 @@ use crate::acl::AclList;
 /// One event, for any watch that matches it.
 #[derive(Clone, Copy, Debug)]
 pub struct Change<'a> {
+    /// What happened to the node.
     pub event: EventType,
+    /// The node that it happened to. For `ChildrenChanged`, that is the parent.
     pub path: &'a str,
-    /// Who may be told.
+    /// Who may be told: those with READ on the node at that moment.
     pub readers: &'a Readers,
 }
 
@@ -45,19 +47,22 @@ const KEPT_EVENTS: usize = 1024;
 const KEPT_BYTES: usize = 64 << 10;
 
 impl Changes {
-    /// Collecting starts on. A member with no watches saves the work by turning it off.
+    /// Turns the recording of events on or off. It starts on, and a member with no watches saves
+    /// the work by turning it off.
     pub fn set_collecting(&mut self, collecting: bool) {
         self.ignoring = !collecting;
     }
 
-    pub fn is_collecting(&self) -> bool {
+    fn is_collecting(&self) -> bool {
         !self.ignoring
     }
 
+    /// Whether no event waits.
     pub fn is_empty(&self) -> bool {
         self.events.is_empty()
     }
 
+    /// How many events wait.
     pub fn len(&self) -> usize {
         self.events.len()
     }
@@ -71,6 +76,7 @@ impl Changes {
         }
     }
 
+    /// Forgets all events, and keeps some of their memory for the next write.
     #[inline]
     pub fn clear(&mut self) {
         if !self.is_empty() {

@@ -11,7 +11,7 @@ use crate::node::{Kind, Node};
 /// A node's slot, its place among its siblings, and the header of its name and data.
 const NODE_BYTES: u64 = 144;
 /// What a node takes in addition while it has children.
-pub(crate) const DIRECTORY_BYTES: u64 = 192;
+pub(crate) const CHILD_TABLE_BYTES: u64 = 192;
 /// What an ephemeral, container or TTL node takes in addition, with its place in an index.
 const LIFETIME_BYTES: u64 = 80;
 const ACL_BYTES: u64 = 256;

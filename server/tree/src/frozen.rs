@@ -18,10 +18,12 @@ pub struct Frozen {
 }
 
 impl Tree {
+    /// The tree as it is at this moment, for a snapshot or a backup. It copies one pointer per page
+    /// of nodes, and no node.
     pub fn freeze(&self) -> Frozen {
         Frozen {
-            nodes: self.forest.pages().clone(),
-            acls: self.forest.acls.pages().clone(),
+            nodes: self.nodes.pages().clone(),
+            acls: self.nodes.acls.pages().clone(),
             sessions: self.sessions.clone(),
             counts: self.counts(),
             digest: self.digest(),
@@ -30,10 +32,12 @@ impl Tree {
 }
 
 impl Frozen {
+    /// What [`Tree::counts`] gave at that moment.
     pub fn counts(&self) -> Counts {
         self.counts
     }
 
+    /// What [`Tree::digest`] gave at that moment.
     pub fn digest(&self) -> u64 {
         self.digest
     }
@@ -56,6 +60,8 @@ pub struct Walk {
 }
 
 impl Walk {
+    /// The next znode, or `None` after the last. This is no `Iterator`, because the znode borrows
+    /// its path from the cursor.
     pub fn next_znode(&mut self) -> Option<Znode<'_>> {
         let Frozen { nodes, acls, .. } = &self.image;
         let node = &nodes[self.order.next(nodes)?];

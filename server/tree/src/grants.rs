@@ -1,4 +1,4 @@
-//! An ACL turned inside out, so that a check costs the same however many entries it has.
+//! An ACL indexed by identity, so that a check costs the same however many entries it has.
 
 use std::hash::BuildHasher;
 use std::net::IpAddr;
@@ -58,7 +58,7 @@ impl Grants {
     }
 
     /// Whether `caller` has any one of `wanted`.
-    pub fn admit(&self, caller: &Caller, wanted: i32) -> bool {
+    pub fn permits(&self, caller: &Caller, wanted: i32) -> bool {
         caller.identities.iter().any(|identity| self.of_identity(identity) & wanted != 0)
             || caller.ip.is_some_and(|ip| self.of_address(ip.to_canonical()) & wanted != 0)
             || caller.host.as_ref().is_some_and(|host| self.of_host(host) & wanted != 0)

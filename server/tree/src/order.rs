@@ -17,7 +17,7 @@ struct Place {
 
 /// `leaves`, none of which may have children, in the order of their paths' bytes.
 pub(crate) fn by_path(nodes: &Pages<Node>, leaves: impl Iterator<Item = Id>) -> Vec<Id> {
-    let place = |id| Place { id, depth: nodes.lineage(id).count(), is_ancestor: false };
+    let place = |id| Place { id, depth: nodes.self_and_ancestors(id).count(), is_ancestor: false };
     let mut places: Vec<_> = leaves.map(place).collect();
     places.sort_unstable_by(|&left, &right| compare(nodes, left, right));
     places.into_iter().map(|place| place.id).collect()

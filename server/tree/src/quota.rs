@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use crate::directory::Usage;
+use crate::child_table::Usage;
 use crate::path::QUOTA;
 use crate::slab::Id;
 use crate::{ROOT, Tree};
@@ -11,10 +11,13 @@ use crate::{ROOT, Tree};
 const LIMITS: &[u8] = b"zookeeper_limits";
 const STATS: &str = "zookeeper_stats";
 
+/// The quota that is set on one node.
 struct Quota {
+    /// Its `zookeeper_limits` node.
     limits: Id,
+    /// Its `zookeeper_stats` node.
     stats: Id,
-    /// Nothing, if the node that it is set on does not exist.
+    /// What the subtree holds; zero if the node that the quota is set on does not exist.
     usage: Usage,
 }
 
@@ -25,13 +28,17 @@ pub struct ExceededQuota {
     pub path: String,
     /// `znodes` or `bytes`.
     pub unit: &'static str,
+    /// Whether it is a hard limit, which refuses writes. A soft one is only reported.
     pub is_hard: bool,
+    /// What the subtree holds, in `unit`.
     pub used: i64,
+    /// What the quota allows, in `unit`.
     pub limit: i64,
 }
 
 impl ExceededQuota {
-    /// Those of `limits`, the data of a `zookeeper_limits` node, that this usage is past.
+    /// The limits that a subtree of `nodes` and `bytes` is past. `limits` is the data of its
+    /// `zookeeper_limits` node, and `path` is called only for a limit that is exceeded.
     pub fn find(
         limits: &[u8],
         nodes: i64,
@@ -62,16 +69,16 @@ impl fmt::Display for ExceededQuota {
 impl Tree {
     /// Up to `most` of the limits, soft or hard, that subtrees are past.
     pub fn exceeded_quotas(&self, most: usize) -> Vec<ExceededQuota> {
-        let forest = &self.forest;
+        let nodes = &self.nodes;
         let (mut exceeded, mut pending) = (Vec::new(), vec![(self.quota, ROOT)]);
         while exceeded.len() < most
-            && let Some((mirror, subject)) = pending.pop()
+            && let Some((quota_node, target)) = pending.pop()
         {
-            for child in forest.children(mirror) {
-                pending.extend(forest.child(subject, forest[child].name()).map(|id| (child, id)));
+            for child in nodes.children(quota_node) {
+                pending.extend(nodes.child(target, nodes[child].name()).map(|id| (child, id)));
             }
-            if let Some(limits) = forest.child(mirror, LIMITS).and_then(|id| forest[id].data()) {
-                let (usage, path) = (forest.usage(subject), || forest.pages().path(subject));
+            if let Some(limits) = nodes.child(quota_node, LIMITS).and_then(|id| nodes[id].data()) {
+                let (usage, path) = (nodes.usage(target), || nodes.pages().path(target));
                 exceeded.extend(ExceededQuota::find(limits, usage.nodes, usage.bytes, path));
             }
         }
@@ -81,33 +88,34 @@ impl Tree {
 
     #[inline]
     fn has_quotas(&self) -> bool {
-        self.forest[self.quota].directory().is_some()
+        self.nodes[self.quota].child_table().is_some()
     }
 
     /// The quotas on `path` and on its ancestors.
     fn quotas_over(&self, path: &str) -> impl Iterator<Item = Quota> {
-        let forest = &self.forest;
-        let (mut mirror, mut subject) = (self.quota, Some(ROOT));
+        let nodes = &self.nodes;
+        let (mut quota_node, mut target) = (self.quota, Some(ROOT));
         let descend = move |name: &str| {
-            mirror = forest.child(mirror, name.as_bytes())?;
-            subject = subject.and_then(|id| forest.child(id, name.as_bytes()));
-            Some((mirror, subject))
+            quota_node = nodes.child(quota_node, name.as_bytes())?;
+            target = target.and_then(|id| nodes.child(id, name.as_bytes()));
+            Some((quota_node, target))
         };
-        path.split('/').skip(1).map_while(descend).filter_map(|(mirror, subject)| {
+        path.split('/').skip(1).map_while(descend).filter_map(|(quota_node, target)| {
             Some(Quota {
-                limits: forest.child(mirror, LIMITS)?,
-                stats: forest.child(mirror, STATS.as_bytes())?,
-                usage: subject.map_or_else(Usage::default, |id| forest.usage(id)),
+                limits: nodes.child(quota_node, LIMITS)?,
+                stats: nodes.child(quota_node, STATS.as_bytes())?,
+                usage: target.map_or_else(Usage::default, |id| nodes.usage(id)),
             })
         })
     }
 
+    /// Whether `change` at `path` would leave that node or an ancestor past a hard limit.
     pub(crate) fn exceeds_quota(&self, path: &str, change: Usage) -> bool {
         if !self.has_quotas() {
             return false;
         }
         self.quotas_over(path).any(|Quota { limits, usage, .. }| {
-            let limits = self.forest[limits].data().unwrap_or_default();
+            let limits = self.nodes[limits].data().unwrap_or_default();
             let exceeds = |key, used: i64, added: i64| {
                 added != 0 && limit(limits, key).is_some_and(|max| used + added > max)
             };
@@ -122,20 +130,20 @@ impl Tree {
         if !self.has_quotas() {
             return;
         }
-        // Setting a quota starts its count.
-        let subject = path.strip_prefix(QUOTA).filter(|rest| rest.starts_with('/')).unwrap_or(path);
-        for Quota { stats, usage, .. } in self.quotas_over(subject).collect::<Vec<_>>() {
+        // A change under /zookeeper/quota may have set a quota, which then needs its first count.
+        let target = path.strip_prefix(QUOTA).filter(|rest| rest.starts_with('/')).unwrap_or(path);
+        for Quota { stats, usage, .. } in self.quotas_over(target).collect::<Vec<_>>() {
             let text = format!("count={},bytes={}", usage.nodes, usage.bytes);
-            self.forest.rewrite(stats, Some(text.as_bytes()), |_| {});
+            self.nodes.set_data(stats, Some(text.as_bytes()), |_| {});
         }
     }
 
     pub(crate) fn refresh_all_quotas(&mut self) {
         let mut pending = vec![self.quota];
         while let Some(id) = pending.pop() {
-            pending.extend(self.forest.children(id));
-            if self.forest[id].name() == STATS.as_bytes() {
-                self.refresh_quotas(&self.forest.pages().path(id));
+            pending.extend(self.nodes.children(id));
+            if self.nodes[id].name() == STATS.as_bytes() {
+                self.refresh_quotas(&self.nodes.pages().path(id));
             }
         }
     }

@@ -11,11 +11,13 @@ const DATA_REPLY_OVERHEAD: usize = 4 + 68;
 /// How much a tree holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// The root counts once. ZooKeeper reports one more.
+    /// All nodes, system nodes included. The root counts once, so ZooKeeper reports one more.
     pub znodes: usize,
+    /// The ephemeral nodes of all sessions.
     pub ephemerals: usize,
-    /// Names and data.
+    /// The total length of all names and data.
     pub bytes: usize,
+    /// The open sessions, on every member together.
     pub sessions: usize,
 }
 
@@ -36,16 +38,16 @@ impl Tree {
         match *request {
             Request::Exists { path, .. } => return self.exists(caller, path, out),
             Request::GetData { path, .. } => {
-                let id = self.open(path, caller, perms::READ)?;
+                let id = self.find_permitted(path, caller, perms::READ)?;
                 // Otherwise the Stat would double a buffer that large data has just filled.
-                out.reserve(self.forest[id].data_len() as usize + DATA_REPLY_OVERHEAD);
-                out.put_buffer(self.forest[id].data()).put_record(&self.forest.stat(id));
+                out.reserve(self.nodes[id].data_len() as usize + DATA_REPLY_OVERHEAD);
+                out.put_buffer(self.nodes[id].data()).put_record(&self.nodes.stat(id));
             }
             Request::GetChildren { path, with_stat, .. } => {
-                let id = self.open(path, caller, perms::READ)?;
-                out.extend_from_slice(self.forest.listing(id));
+                let id = self.find_permitted(path, caller, perms::READ)?;
+                out.extend_from_slice(self.nodes.listing(id));
                 if with_stat {
-                    out.put_record(&self.forest.stat(id));
+                    out.put_record(&self.nodes.stat(id));
                 }
             }
             Request::GetAcl { path } => return self.get_acl(caller, path, out),
@@ -53,8 +55,8 @@ impl Tree {
                 return self.get_ephemerals(session, prefix, max_reply, out);
             }
             Request::GetAllChildrenNumber { path } => {
-                let id = self.open(path, caller, perms::READ)?;
-                out.put_int((self.forest.usage(id).nodes - 1) as i32);
+                let id = self.find_permitted(path, caller, perms::READ)?;
+                out.put_int((self.nodes.usage(id).nodes - 1) as i32);
             }
             Request::MultiRead(entries) => {
                 return self.multi_read(session, caller, entries, max_reply, out);
@@ -67,48 +69,59 @@ impl Tree {
 
     /// A node's `Stat`, and who may read it.
     pub fn lookup(&self, path: &str) -> Option<(Stat, Readers)> {
-        self.forest.find(path).map(|id| (self.forest.stat(id), Readers::of(self.forest.acl(id))))
+        self.nodes.find(path).map(|id| (self.nodes.stat(id), Readers::of(self.nodes.acl(id))))
     }
 
     /// Succeeds if the node exists and `caller` has any one of the `wanted` permissions on it.
     pub fn authorize(&self, caller: &Caller, path: &str, wanted: i32) -> Result<(), ErrorCode> {
-        self.open(path, caller, wanted).map(drop)
+        self.find_permitted(path, caller, wanted).map(drop)
     }
 
     /// The text of `/zookeeper/config`.
     pub fn config(&self) -> &[u8] {
-        self.forest[self.config].data().unwrap_or_default()
+        self.nodes[self.config].data().unwrap_or_default()
     }
 
+    /// The tree's totals, which are kept up to date and so cost no walk.
     pub fn counts(&self) -> Counts {
         Counts {
-            znodes: self.forest.len(),
-            ephemerals: self.forest.ephemerals().len(),
-            bytes: self.forest.name_bytes() + self.forest.usage(ROOT).bytes as usize,
+            znodes: self.nodes.len(),
+            ephemerals: self.nodes.ephemerals().len(),
+            bytes: self.nodes.name_bytes() + self.nodes.usage(ROOT).bytes as usize,
             sessions: self.sessions().len(),
         }
     }
 
     /// Every ephemeral node's session and path, grouped by session.
     pub fn ephemerals(&self) -> impl Iterator<Item = (i64, String)> {
-        self.forest.ephemerals().iter().map(|&(owner, id)| (owner, self.forest.pages().path(id)))
+        self.nodes.ephemerals().iter().map(|&(owner, id)| (owner, self.nodes.pages().path(id)))
     }
 
+    /// Finds a node on which `caller` has any one of the `wanted` permissions.
     #[inline]
-    pub(crate) fn open(&self, path: &str, caller: &Caller, wanted: i32) -> Result<Id, ErrorCode> {
-        let id = self.forest.find(path).ok_or(ErrorCode::NoNode)?;
-        self.forest.acl(id).permits(caller, wanted).then_some(id).ok_or(ErrorCode::NoAuth)
+    pub(crate) fn find_permitted(
+        &self,
+        path: &str,
+        caller: &Caller,
+        wanted: i32,
+    ) -> Result<Id, ErrorCode> {
+        let id = self.nodes.find(path).ok_or(ErrorCode::NoNode)?;
+        self.nodes.acl(id).permits(caller, wanted).then_some(id).ok_or(ErrorCode::NoAuth)
     }
 
     fn exists(&self, caller: &Caller, path: &str, out: &mut Vec<u8>) -> Result<(), ErrorCode> {
-        let blame = |error| if path.contains('\0') { ErrorCode::BadArguments } else { error };
-        out.put_record(&self.forest.stat(self.open(path, caller, perms::READ).map_err(blame)?));
+        // ZooKeeper refuses a path with a NUL here, where other reads only fail to find it.
+        let as_reported = |error| if path.contains('\0') { ErrorCode::BadArguments } else { error };
+        out.put_record(
+            &self.nodes.stat(self.find_permitted(path, caller, perms::READ).map_err(as_reported)?),
+        );
         Ok(())
     }
 
     fn get_acl(&self, caller: &Caller, path: &str, out: &mut Vec<u8>) -> Result<(), ErrorCode> {
-        let id = self.open(path, caller, perms::READ | perms::ADMIN)?;
-        let acl = self.forest.acl(id);
+        let id = self.find_permitted(path, caller, perms::READ | perms::ADMIN)?;
+        let acl = self.nodes.acl(id);
+        // A reader who is not an admin must not get password hashes to crack.
         let sees_hashes = acl.permits(caller, perms::ADMIN);
         out.put_int(acl.entries.len() as i32);
         for entry in acl.entries.iter().map(AclEntry::as_wire) {
@@ -119,7 +132,7 @@ impl Tree {
                 _ => out.put_record(&entry),
             };
         }
-        out.put_record(&self.forest.stat(id));
+        out.put_record(&self.nodes.stat(id));
         Ok(())
     }
 
@@ -131,7 +144,7 @@ impl Tree {
         out: &mut Vec<u8>,
     ) -> Result<(), ErrorCode> {
         let prefix = if matches!(prefix.trim(), "" | "/") { "" } else { prefix };
-        let owned = self.forest.owned_by(session).map(|id| self.forest.pages().path(id));
+        let owned = self.nodes.owned_by(session).map(|id| self.nodes.pages().path(id));
         let (start, mut count) = (out.len(), 0_i32);
         out.put_int(count);
         for path in owned.filter(|path| path.starts_with(prefix)) {

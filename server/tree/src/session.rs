@@ -10,17 +10,21 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::node::hash_numbers;
 use crate::{Changes, Stamp, Tree, order};
 
+/// A client's session, as every member knows it. `Debug` leaves the password out.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Session {
+    /// The id that the client was given, which also marks its ephemeral nodes.
     pub id: i64,
+    /// The negotiated timeout.
     pub timeout_ms: i32,
+    /// What a client must present to resume the session on another connection.
     pub password: Password,
     /// Names the connection that holds the session. The tree only stores it.
     pub attachment: u64,
 }
 
 impl Session {
-    /// Compares in constant time.
+    /// Whether `presented` is the session's password. It compares in constant time.
     pub fn has_password(&self, presented: &[u8]) -> bool {
         self.password.ct_eq(presented).into()
     }
@@ -72,17 +76,18 @@ impl Sessions {
 }
 
 impl Tree {
+    /// The open session with this id.
     #[inline]
     pub fn session(&self, id: i64) -> Option<&Session> {
         self.sessions.get(id)
     }
 
-    /// In order of id.
+    /// The open sessions, in order of id.
     pub fn sessions(&self) -> impl ExactSizeIterator<Item = &Session> {
         self.sessions.iter()
     }
 
-    /// Returns false, and changes nothing, if the id is taken.
+    /// Opens a session. Returns false, and changes nothing, if the id is taken.
     pub fn create_session(
         &mut self,
         id: i64,
@@ -106,10 +111,11 @@ impl Tree {
 
     /// Ends a session and deletes its ephemeral nodes. Returns false if there is no such session.
     pub fn close_session(&mut self, stamp: Stamp, id: i64, changes: &mut Changes) -> bool {
-        let pages = self.forest.pages();
-        // Slot numbers differ between members, and the order of events should not.
-        for node in order::by_path(pages, self.forest.owned_by(id)) {
-            let path = self.forest.pages().path(node);
+        let pages = self.nodes.pages();
+        // The nodes go in order of path. Their slot numbers differ between members, and clients of
+        // different members must see the same order of events.
+        for node in order::by_path(pages, self.nodes.owned_by(id)) {
+            let path = self.nodes.pages().path(node);
             self.remove(stamp, node, &path, changes);
         }
         self.sessions.remove(id).is_some()

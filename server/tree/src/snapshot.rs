@@ -9,9 +9,9 @@ use std::io::{self, BufRead, Read, Write};
 
 use consort_wire::{Acl, List, Malformed, Put, Reader};
 
-use crate::forest::Forest;
 use crate::frozen::ParentsFirst;
 use crate::node::Node;
+use crate::node_table::NodeTable;
 use crate::session::Sessions;
 use crate::slab::Id;
 use crate::{AclEntry, CONFIG, Frozen, Kind, ROOT, Session, StoredStat, Tree, path};
@@ -23,14 +23,23 @@ const BLOCK: usize = 64 << 10;
 /// Why a snapshot cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum SnapshotError {
+    /// The source failed, or ended early.
     #[error("cannot read the snapshot: {0}")]
     Io(#[from] io::Error),
+    /// It has this format version, which this release does not read.
     #[error("the snapshot has format {0}, and this release reads format {VERSION}")]
     Version(i32),
+    /// Its contents are not a valid tree, for this reason.
     #[error("the snapshot is damaged: {0}")]
     Damaged(&'static str),
+    /// It is a valid tree, but not the one that was written.
     #[error("the snapshot is damaged: its contents have digest {found:#x}, not {recorded:#x}")]
-    WrongDigest { recorded: u64, found: u64 },
+    WrongDigest {
+        /// The digest in its first record.
+        recorded: u64,
+        /// The digest of the tree that was read.
+        found: u64,
+    },
 }
 
 impl From<Malformed> for SnapshotError {
@@ -49,7 +58,8 @@ impl From<SnapshotError> for io::Error {
 }
 
 impl Frozen {
-    /// Lets go of each node once it is written, so the tree stops paying for the image as it goes.
+    /// Writes the snapshot. Each page of nodes is released once it is written, so that the live
+    /// tree no longer has to copy that page in order to change it.
     pub fn write_to(mut self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
         let mut block = Vec::with_capacity(2 * BLOCK);
         let mut flush_over = |length, block: &mut Vec<u8>| -> io::Result<()> {
@@ -102,8 +112,12 @@ impl Tree {
     /// Reads what [`Frozen::write_to`] wrote, and no further.
     pub fn read_from(input: &mut (impl BufRead + ?Sized)) -> Result<Self, SnapshotError> {
         let mut blocks = Blocks { input, block: Vec::new(), used: 0 };
-        let (digest, sessions, nodes) = blocks.record(|r| match r.int()? {
-            VERSION => Ok((r.long()? as u64, r.int()? as u32, r.int()? as u32)),
+        let Header { digest, sessions, nodes } = blocks.record(|r| match r.int()? {
+            VERSION => Ok(Header {
+                digest: r.long()? as u64,
+                sessions: r.int()? as u32,
+                nodes: r.int()? as u32,
+            }),
             other => Err(SnapshotError::Version(other)),
         })?;
         let mut loader = Loader::default();
@@ -123,6 +137,13 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), SnapshotError> {
     if holds { Ok(()) } else { Err(SnapshotError::Damaged(otherwise)) }
 }
 
+/// A snapshot's first record, after the format's version.
+struct Header {
+    digest: u64,
+    sessions: u32,
+    nodes: u32,
+}
+
 struct Blocks<R> {
     input: R,
     block: Vec<u8>,
@@ -140,7 +161,7 @@ impl<R: Read> Blocks<R> {
             let length = u32::from_be_bytes(length);
             self.block.clear();
             self.used = 0;
-            // Memory follows the bytes that arrive, not the length that is claimed.
+            // The buffer grows only as bytes arrive, so a forged length cannot exhaust memory.
             self.input.by_ref().take(length.into()).read_to_end(&mut self.block)?;
             require(self.block.len() == length as usize, "it is cut short")?;
         }
@@ -153,7 +174,7 @@ impl<R: Read> Blocks<R> {
 
 #[derive(Default)]
 struct Loader {
-    forest: Forest,
+    nodes: NodeTable,
     sessions: Sessions,
     acls: Vec<Id>,
 }
@@ -179,38 +200,39 @@ impl Loader {
             aversion: r.int()?,
             pzxid: r.long()?,
         };
-        let fits = match self.forest.pages().get(parent) {
+        let fits = match self.nodes.pages().get(parent) {
+            // Only the root, which is its own parent, may come before its parent.
             None => parent == ROOT && name.is_empty(),
-            Some(node) => {
-                path::is_name(name)
-                    && node.kind().session().is_none()
-                    && self.forest.child(parent, name.as_bytes()).is_none()
+            Some(parent_node) => {
+                let parent_is_ephemeral = parent_node.kind().session().is_some();
+                let is_duplicate = self.nodes.child(parent, name.as_bytes()).is_some();
+                path::is_name(name) && !parent_is_ephemeral && !is_duplicate
             }
         };
         require(fits, "a node has no place in the tree")?;
         let owned = kind.session().is_none_or(|id| self.sessions.get(id).is_some());
         require(owned, "an ephemeral node has no session")?;
-        self.forest.link(Node::new(parent, name, data, acl, kind, stat));
+        self.nodes.insert(Node::new(parent, name, data, acl, kind, stat));
         Ok(())
     }
 
     fn acl(&mut self, r: &mut Reader) -> Result<Id, Malformed> {
         let position = r.int()? as usize;
         if position != self.acls.len() {
-            return Ok(self.forest.acls.share(*self.acls.get(position).ok_or(Malformed)?));
+            return Ok(self.nodes.acls.share(*self.acls.get(position).ok_or(Malformed)?));
         }
-        let id = self.forest.acls.acquire(&r.read::<List<Acl>>()?.iter().collect::<Vec<_>>());
+        let id = self.nodes.acls.acquire(&r.read::<List<Acl>>()?.iter().collect::<Vec<_>>());
         self.acls.push(id);
         Ok(id)
     }
 
     fn finish(self) -> Option<Tree> {
-        let Self { forest, sessions, .. } = self;
-        forest.pages().get(ROOT)?;
-        let system = |path| forest.find(path).filter(|&id| forest[id].kind() == Kind::Persistent);
+        let Self { nodes, sessions, .. } = self;
+        nodes.pages().get(ROOT)?;
+        let system = |path| nodes.find(path).filter(|&id| nodes[id].kind() == Kind::Persistent);
         system("/").and(system("/zookeeper"))?;
         let (config, quota) = (system(CONFIG)?, system(path::QUOTA)?);
-        Some(Tree { forest, sessions, config, quota })
+        Some(Tree { nodes, sessions, config, quota })
     }
 }
 

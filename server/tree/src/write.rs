@@ -1,15 +1,21 @@
 //! Requests that change znodes. The order of the checks is ZooKeeper's, and clients rely on it.
+//!
+//! Every member runs these checks itself, on each committed request. [`Tree::write`] decodes the
+//! request, and a method of [`Write`] checks it, changes the nodes, records the watch events and
+//! appends the reply.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use consort_wire::{Acl, Create, CreateMode, ErrorCode, EventType, List, MultiHeader, OpCode};
 use consort_wire::{Put, Request, perms};
 
-use crate::directory::Usage;
-use crate::node::{Due, MAX_TTL_MS, Node, Offspring};
+use crate::child_table::Usage;
+use crate::node::{ChildStat, Cleanup, MAX_TTL_MS, Node};
 use crate::slab::Id;
 use crate::{CONFIG, Caller, Changes, Kind, Rules, Stamp, StoredStat, Tree, acl, path};
 
+/// The expected version that matches every version.
 const ANY_VERSION: i32 = -1;
 
 impl Tree {
@@ -26,14 +32,25 @@ impl Tree {
         reply: Option<&mut Vec<u8>>,
         changes: &mut Changes,
     ) -> Result<(), ErrorCode> {
+        // The session may have expired while the request was on its way. An ephemeral node
+        // created for it after that would never be deleted.
         self.session(session).ok_or(ErrorCode::SessionExpired)?;
-        let allowance = acl::Allowance::for_request(body);
+        let auth_budget = acl::AuthBudget::for_request(body);
         let footprint = self.footprint();
         let is_full = caller.rules.max_footprint.is_some_and(|max| footprint >= max);
-        let full_at = is_full.then_some(footprint);
-        let mut write =
-            Write { tree: self, stamp, session, caller, allowance, full_at, reply, changes };
+        let footprint_when_full = is_full.then_some(footprint);
+        let mut write = Write {
+            tree: self,
+            stamp,
+            session,
+            caller,
+            auth_budget,
+            footprint_when_full,
+            reply,
+            changes,
+        };
         let request = Request::decode(op, body)?;
+        // A multi checks its own growth, so that it can say which of its entries is to blame.
         if is_full && op != OpCode::Multi {
             write.apply_unless_it_grows(request)
         } else {
@@ -43,27 +60,38 @@ impl Tree {
 
     /// The childless TTL nodes whose time has run out at `now_ms`.
     pub fn expired_ttl_nodes(&self, now_ms: i64) -> impl Iterator<Item = String> {
-        self.paths_due(Due::Expires { at_ms: i64::MIN }, Due::Expires { at_ms: now_ms })
+        self.paths_to_clean_up(
+            Cleanup::Ttl { expires_at_ms: i64::MIN },
+            Cleanup::Ttl { expires_at_ms: now_ms },
+        )
     }
 
     /// The containers that have had a child, and have been empty ever since the transaction `zxid`.
     pub fn containers_empty_since(&self, zxid: i64) -> impl Iterator<Item = String> {
-        self.paths_due(Due::Emptied { zxid: i64::MIN }, Due::Emptied { zxid })
+        self.paths_to_clean_up(
+            Cleanup::EmptyContainer { since_zxid: i64::MIN },
+            Cleanup::EmptyContainer { since_zxid: zxid },
+        )
     }
 
-    fn paths_due(&self, first: Due, last: Due) -> impl Iterator<Item = String> {
-        self.forest.due_between(first, last).map(|id| self.forest.pages().path(id))
+    fn paths_to_clean_up(&self, first: Cleanup, last: Cleanup) -> impl Iterator<Item = String> {
+        self.nodes.cleanups_between(first, last).map(|id| self.nodes.pages().path(id))
     }
 
     /// Deletes an emptied container or an expired TTL node, and says whether the node was one.
     pub fn reap(&mut self, stamp: Stamp, path: &str, changes: &mut Changes) -> bool {
-        let is_due = |&id: &Id| match self.forest[id].due() {
-            Some(Due::Emptied { .. }) => true,
-            Some(Due::Expires { at_ms }) => at_ms <= stamp.time_ms,
+        let Some(id) = self.nodes.find(path) else { return false };
+        // The node was chosen before this transaction was committed. A client may have given it a
+        // child since, or renewed its TTL, and then it must stay.
+        let is_still_eligible = match self.nodes[id].cleanup() {
+            Some(Cleanup::EmptyContainer { .. }) => true,
+            Some(Cleanup::Ttl { expires_at_ms }) => expires_at_ms <= stamp.time_ms,
             None => false,
         };
-        let found = self.forest.find(path).filter(is_due);
-        found.map(|id| self.remove(stamp, id, path, changes)).is_some()
+        if is_still_eligible {
+            self.remove(stamp, id, path, changes);
+        }
+        is_still_eligible
     }
 
     /// Publishes the membership in `/zookeeper/config`.
@@ -71,6 +99,7 @@ impl Tree {
         self.put_data(stamp, self.config, CONFIG, Some(text.as_bytes()), -1, changes);
     }
 
+    /// Sets a node's data without any check, and records the watch event.
     fn put_data(
         &mut self,
         stamp: Stamp,
@@ -80,23 +109,33 @@ impl Tree {
         version: i32,
         changes: &mut Changes,
     ) {
-        self.forest.rewrite(id, data, |node| {
-            (node.mzxid, node.mtime, node.version) = (stamp.zxid, stamp.time_ms, version);
+        self.nodes.set_data(id, data, |node| {
+            node.mzxid = stamp.zxid;
+            node.mtime = stamp.time_ms;
+            node.version = version;
         });
         self.refresh_quotas(path);
-        changes.push(EventType::DataChanged, path, self.forest.acl(id));
+        changes.push(EventType::DataChanged, path, self.nodes.acl(id));
     }
 
+    /// Deletes a childless node without any check, and records the watch events.
     pub(crate) fn remove(&mut self, stamp: Stamp, id: Id, path: &str, changes: &mut Changes) {
-        let parent = self.forest[id].parent;
-        let parent_path = &path[..path.len() - self.forest[id].name().len() - 1];
-        changes.push(EventType::Deleted, path, self.forest.acl(id));
-        changes.push(EventType::ChildrenChanged, parent_path, self.forest.acl(parent));
-        self.forest.unlink(id);
-        let offspring = Offspring { pzxid: stamp.zxid, ..self.forest[parent].offspring() };
-        self.forest.set_offspring(parent, offspring);
+        let parent = self.nodes[id].parent;
+        let parent_path = &path[..path.len() - self.nodes[id].name().len() - 1];
+        changes.push(EventType::Deleted, path, self.nodes.acl(id));
+        changes.push(EventType::ChildrenChanged, parent_path, self.nodes.acl(parent));
+        self.nodes.remove(id);
+        let child_stat = ChildStat { pzxid: stamp.zxid, ..self.nodes[parent].child_stat() };
+        self.nodes.set_child_stat(parent, child_stat);
         self.refresh_quotas(path);
     }
+}
+
+/// Why a multi failed.
+struct MultiFailure {
+    /// The position of the entry to blame.
+    index: usize,
+    error: ErrorCode,
 }
 
 /// One request being applied. Each operation makes all its checks before it changes anything.
@@ -105,9 +144,10 @@ struct Write<'a> {
     stamp: Stamp,
     session: i64,
     caller: &'a Caller,
-    allowance: acl::Allowance,
+    auth_budget: acl::AuthBudget,
     /// The tree's footprint before the request, if that had reached the limit.
-    full_at: Option<u64>,
+    footprint_when_full: Option<u64>,
+    /// `None` on a member that does not hold the client's connection.
     reply: Option<&'a mut Vec<u8>>,
     changes: &'a mut Changes,
 }
@@ -128,7 +168,8 @@ impl Write<'_> {
         }
     }
 
-    /// What a write adds depends on what it shares with other nodes, so it is tried and weighed.
+    /// Applies a request to a full tree, and rolls it back if the tree has grown. Its cost is not
+    /// known beforehand, as that depends on what it shares with other nodes, such as its ACL.
     fn apply_unless_it_grows(&mut self, request: Request) -> Result<(), ErrorCode> {
         self.atomically(|write| {
             write.apply(request)?;
@@ -137,19 +178,19 @@ impl Write<'_> {
     }
 
     fn has_grown_a_full_tree(&self) -> bool {
-        self.full_at.is_some_and(|before| self.tree.footprint() > before)
+        self.footprint_when_full.is_some_and(|before| self.tree.footprint() > before)
     }
 
     /// If `steps` fails, its changes, its events and its part of the reply are taken back.
     fn atomically<E>(&mut self, steps: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<(), E> {
         let reply_start = self.reply.as_ref().map_or(0, |out| out.len());
         let first_change = self.changes.len();
-        self.tree.forest.begin();
+        self.tree.nodes.begin();
         let outcome = steps(self);
         if outcome.is_ok() {
-            self.tree.forest.commit();
+            self.tree.nodes.commit();
         } else {
-            self.tree.forest.roll_back();
+            self.tree.nodes.roll_back();
             self.changes.truncate(first_change);
             if let Some(out) = &mut self.reply {
                 out.truncate(reply_start);
@@ -162,39 +203,45 @@ impl Write<'_> {
         let mode = CreateMode::from_code(create.flags).ok_or(ErrorCode::BadArguments)?;
         let kind = kind_of(&create, mode, self.session, self.caller.rules)?;
         let (parent_path, _) = path::split(create.path)?;
-        let acl = acl::resolve(create.acl, self.caller, &mut self.allowance)?;
-        let parent = self.tree.open(parent_path, self.caller, perms::CREATE)?;
-        let sequence = self.tree.forest[parent].offspring().created;
-        let path = match mode.is_sequential() {
-            true => Cow::Owned(numbered(create.path, sequence)),
-            false => Cow::Borrowed(create.path),
+        let acl = acl::resolve(create.acl, self.caller, &mut self.auth_budget)?;
+        let parent = self.tree.find_permitted(parent_path, self.caller, perms::CREATE)?;
+        let sequence = self.tree.nodes[parent].child_stat().created;
+        let path = if mode.is_sequential() {
+            Cow::Owned(with_sequence_number(create.path, sequence))
+        } else {
+            Cow::Borrowed(create.path)
         };
         if self.caller.rules.max_path_bytes.is_some_and(|max| path.len() as u64 > max) {
             return Err(ErrorCode::BadArguments);
         }
         let name = &path[parent_path.len() + 1..];
-        // The parent's path leads to a node, so it is valid, unless it makes this one `//name`.
-        if parent_path == "/" || !path::is_name(name) {
+        // The parent was found, so its part of the path is valid and need not be scanned again.
+        // The exception is `//name`, whose parent `/` is found too.
+        let starts_with_two_slashes = parent_path == "/";
+        if starts_with_two_slashes || !path::is_name(name) {
             path::validate(&path)?;
         }
-        if path == "/" || self.tree.forest.child(parent, name.as_bytes()).is_some() {
+        let is_root = path == "/";
+        if is_root || self.tree.nodes.child(parent, name.as_bytes()).is_some() {
             return Err(ErrorCode::NodeExists);
         }
-        if self.tree.forest[parent].kind().session().is_some() {
+        let parent_is_ephemeral = self.tree.nodes[parent].kind().session().is_some();
+        if parent_is_ephemeral {
             return Err(ErrorCode::NoChildrenForEphemerals);
         }
-        self.check_quotas(parent_path, Usage { nodes: 1, bytes: length(create.data) })?;
+        self.check_quotas(parent_path, Usage { nodes: 1, bytes: data_len(create.data) })?;
 
-        let forest = &mut self.tree.forest;
-        let (acl, stat) = (forest.acls.acquire(&acl), StoredStat::created(self.stamp));
-        let id = forest.link(Node::new(parent, name, create.data, acl, kind, stat));
-        let offspring = Offspring { created: sequence.wrapping_add(1), pzxid: self.stamp.zxid };
-        forest.set_offspring(parent, offspring);
-        self.changes.push(EventType::Created, &path, forest.acl(id));
-        self.changes.push(EventType::ChildrenChanged, parent_path, forest.acl(parent));
+        let nodes = &mut self.tree.nodes;
+        let (acl, stat) = (nodes.acls.acquire(&acl), StoredStat::created(self.stamp));
+        let id = nodes.insert(Node::new(parent, name, create.data, acl, kind, stat));
+        let child_stat = ChildStat { created: sequence.wrapping_add(1), pzxid: self.stamp.zxid };
+        nodes.set_child_stat(parent, child_stat);
+        self.changes.push(EventType::Created, &path, nodes.acl(id));
+        self.changes.push(EventType::ChildrenChanged, parent_path, nodes.acl(parent));
         if let Some(out) = &mut self.reply {
             out.put_string(&path);
         }
+        // Only the oldest of the create opcodes is answered without a stat.
         if create.op != OpCode::Create {
             self.reply_stat(id);
         }
@@ -207,12 +254,15 @@ impl Write<'_> {
             return Err(ErrorCode::BadArguments);
         }
         let (parent_path, name) = path::split(path)?;
-        let parent = self.tree.open(parent_path, self.caller, perms::DELETE)?;
-        // `//a` has the root for a parent, but is not `/a`.
-        let id = self.tree.forest.child(parent, name.as_bytes()).filter(|_| parent_path != "/");
-        let id = id.ok_or(ErrorCode::NoNode)?;
-        next_version(self.tree.forest[id].version, version)?;
-        if self.tree.forest[id].directory().is_some() {
+        let parent = self.tree.find_permitted(parent_path, self.caller, perms::DELETE)?;
+        // The path `//a` also splits into the root and `a`, but it must not delete `/a`.
+        if parent_path == "/" {
+            return Err(ErrorCode::NoNode);
+        }
+        let id = self.tree.nodes.child(parent, name.as_bytes()).ok_or(ErrorCode::NoNode)?;
+        check_version(self.tree.nodes[id].version, version)?;
+        let has_children = self.tree.nodes[id].child_table().is_some();
+        if has_children {
             return Err(ErrorCode::NotEmpty);
         }
         self.tree.remove(self.stamp, id, path, self.changes);
@@ -220,10 +270,11 @@ impl Write<'_> {
     }
 
     fn set_data(&mut self, path: &str, data: Option<&[u8]>, version: i32) -> Result<(), ErrorCode> {
-        let id = self.open_valid(path, perms::WRITE)?;
-        let node = &self.tree.forest[id];
-        self.check_quotas(path, Usage { nodes: 0, bytes: length(data) - node.data_len() })?;
-        let version = next_version(node.version, version)?;
+        let id = self.find_valid(path, perms::WRITE)?;
+        let node = &self.tree.nodes[id];
+        self.check_quotas(path, Usage { nodes: 0, bytes: data_len(data) - node.data_len() })?;
+        check_version(node.version, version)?;
+        let version = next_version(node.version);
         self.tree.put_data(self.stamp, id, path, data, version, self.changes);
         self.reply_stat(id);
         Ok(())
@@ -231,54 +282,74 @@ impl Write<'_> {
 
     fn set_acl(&mut self, path: &str, acl: List<Acl>, version: i32) -> Result<(), ErrorCode> {
         path::validate(path)?;
-        let acl = acl::resolve(acl, self.caller, &mut self.allowance)?;
-        let id = self.tree.open(path, self.caller, perms::ADMIN)?;
-        let forest = &mut self.tree.forest;
-        let mut node = forest[id].clone();
-        node.set_aversion(next_version(node.aversion(), version)?);
-        node.acl = forest.acls.acquire(&acl);
-        forest.swap(id, node);
+        let acl = acl::resolve(acl, self.caller, &mut self.auth_budget)?;
+        let id = self.tree.find_permitted(path, self.caller, perms::ADMIN)?;
+        let nodes = &mut self.tree.nodes;
+        let mut node = nodes[id].clone();
+        check_version(node.aversion(), version)?;
+        node.set_aversion(next_version(node.aversion()));
+        node.acl = nodes.acls.acquire(&acl);
+        nodes.replace(id, node);
         self.reply_stat(id);
         Ok(())
     }
 
     fn check(&self, path: &str, version: i32) -> Result<(), ErrorCode> {
-        let id = self.open_valid(path, perms::READ)?;
-        next_version(self.tree.forest[id].version, version).map(drop)
+        let id = self.find_valid(path, perms::READ)?;
+        check_version(self.tree.nodes[id].version, version)
     }
 
+    /// Applies all of the entries or none. A failure is reported in the reply, entry by entry.
     fn multi(&mut self, entries: List<Request>) {
         let outcome = self.atomically(|write| write.apply_entries(entries));
         let Some(out) = &mut self.reply else { return };
-        if let Err((failed, error)) = outcome {
-            let outcomes = std::iter::repeat_n(Ok(()), failed).chain([Err(error)]);
-            let outcomes = outcomes.chain(std::iter::repeat(Err(ErrorCode::RuntimeInconsistency)));
-            outcomes.take(entries.len()).for_each(|each| MultiHeader::write_failure(each, out));
+        if let Err(failure) = outcome {
+            for index in 0..entries.len() {
+                // As in ZooKeeper, the entries that were rolled back report no error, and those
+                // after the one to blame report RuntimeInconsistency.
+                let result = match index.cmp(&failure.index) {
+                    Ordering::Less => Ok(()),
+                    Ordering::Equal => Err(failure.error),
+                    Ordering::Greater => Err(ErrorCode::RuntimeInconsistency),
+                };
+                MultiHeader::write_failure(result, out);
+            }
         }
         out.put_record(&MultiHeader::END);
     }
 
-    /// An error comes with the index of the entry to blame.
-    fn apply_entries(&mut self, entries: List<Request>) -> Result<(), (usize, ErrorCode)> {
-        // A later entry may free what an earlier one took, so a full tree judges them together.
+    fn apply_entries(&mut self, entries: List<Request>) -> Result<(), MultiFailure> {
+        // A later entry may free what an earlier one took, so a full tree refuses a multi only if
+        // it is larger at the end. The entry to blame is the one since which it has been larger.
         let mut grown_since = None;
-        for (index, entry) in entries.iter().map(as_entry).enumerate() {
+        for (index, entry) in entries.iter().map(as_multi_entry).enumerate() {
             if let Some(out) = &mut self.reply {
+                // ZooKeeper labels the result of every create that has a stat as create2.
                 out.put_record(&MultiHeader::success(match entry.op() {
                     OpCode::CreateContainer | OpCode::CreateTtl => OpCode::Create2,
                     op => op,
                 }));
             }
-            self.apply(entry).map_err(|error| (index, error))?;
-            grown_since = self.has_grown_a_full_tree().then(|| grown_since.unwrap_or(index));
+            self.apply(entry).map_err(|error| MultiFailure { index, error })?;
+            if !self.has_grown_a_full_tree() {
+                grown_since = None;
+            } else if grown_since.is_none() {
+                grown_since = Some(index);
+            }
         }
-        grown_since.map_or(Ok(()), |index| Err((index, ErrorCode::QuotaExceeded)))
+        match grown_since {
+            Some(index) => Err(MultiFailure { index, error: ErrorCode::QuotaExceeded }),
+            None => Ok(()),
+        }
     }
 
-    /// Finds a node whose path must be valid. A path that leads to a node is, unless it is empty.
-    fn open_valid(&self, path: &str, wanted: i32) -> Result<Id, ErrorCode> {
-        let found = self.tree.open(path, self.caller, wanted);
-        if found.is_err() || path.is_empty() {
+    /// Finds a node on which the caller has a `wanted` permission. As in ZooKeeper, a malformed path
+    /// is reported as `BadArguments`, ahead of any other error.
+    fn find_valid(&self, path: &str, wanted: i32) -> Result<Id, ErrorCode> {
+        let found = self.tree.find_permitted(path, self.caller, wanted);
+        // A path that leads to a node needs no scan, except the empty one, which finds the root.
+        let is_known_valid = found.is_ok() && !path.is_empty();
+        if !is_known_valid {
             path::validate(path)?;
         }
         found
@@ -291,13 +362,13 @@ impl Write<'_> {
 
     fn reply_stat(&mut self, id: Id) {
         if let Some(out) = &mut self.reply {
-            out.put_record(&self.tree.forest.stat(id));
+            out.put_record(&self.tree.nodes.stat(id));
         }
     }
 }
 
 /// In a multi, and only there, the flags are enough to make a container.
-fn as_entry(request: Request) -> Request {
+fn as_multi_entry(request: Request) -> Request {
     match request {
         Request::Create(create) if create.flags == CreateMode::Container.code() => {
             Request::Create(Create { op: OpCode::CreateContainer, ..create })
@@ -306,40 +377,52 @@ fn as_entry(request: Request) -> Request {
     }
 }
 
+/// The kind of node that a create asks for, unless its opcode, flags and TTL disagree.
 fn kind_of(
     create: &Create,
     mode: CreateMode,
     session: i64,
     rules: Rules,
 ) -> Result<Kind, ErrorCode> {
-    match (create.op, mode.is_ttl()) {
-        (_, true) if !rules.extended_types => Err(ErrorCode::Unimplemented),
-        (OpCode::CreateTtl, true) if (1..=MAX_TTL_MS).contains(&create.ttl_ms) => {
-            Ok(Kind::Ttl { millis: create.ttl_ms })
+    let has_ttl_opcode = create.op == OpCode::CreateTtl;
+    if mode.is_ttl() {
+        if !rules.extended_types {
+            return Err(ErrorCode::Unimplemented);
         }
-        (OpCode::CreateTtl, _) | (_, true) => Err(ErrorCode::BadArguments),
-        (OpCode::CreateContainer, _) => Ok(Kind::Container),
-        _ if mode.is_ephemeral() => Ok(Kind::Ephemeral { session }),
-        _ => Ok(Kind::Persistent),
+        let is_ttl_in_range = (1..=MAX_TTL_MS).contains(&create.ttl_ms);
+        if !has_ttl_opcode || !is_ttl_in_range {
+            return Err(ErrorCode::BadArguments);
+        }
+        Ok(Kind::Ttl { millis: create.ttl_ms })
+    } else if has_ttl_opcode {
+        Err(ErrorCode::BadArguments)
+    } else if create.op == OpCode::CreateContainer {
+        Ok(Kind::Container)
+    } else if mode.is_ephemeral() {
+        Ok(Kind::Ephemeral { session })
+    } else {
+        Ok(Kind::Persistent)
     }
 }
 
-fn numbered(prefix: &str, sequence: i32) -> String {
+fn with_sequence_number(prefix: &str, sequence: i32) -> String {
     use std::fmt::Write;
     let mut path = String::with_capacity(prefix.len() + 11);
     _ = write!(path, "{prefix}{sequence:010}");
     path
 }
 
-/// A version that wraps around skips -1, which a client could not name without meaning "any".
-fn next_version(current: i32, expected: i32) -> Result<i32, ErrorCode> {
-    match current.wrapping_add(1) {
-        _ if expected != ANY_VERSION && expected != current => Err(ErrorCode::BadVersion),
-        ANY_VERSION => Ok(0),
-        next => Ok(next),
-    }
+fn check_version(current: i32, expected: i32) -> Result<(), ErrorCode> {
+    let is_match = expected == ANY_VERSION || expected == current;
+    if is_match { Ok(()) } else { Err(ErrorCode::BadVersion) }
 }
 
-fn length(data: Option<&[u8]>) -> i64 {
+/// A version that wraps around skips -1, which a client could not name without meaning "any".
+fn next_version(current: i32) -> i32 {
+    let next = current.wrapping_add(1);
+    if next == ANY_VERSION { 0 } else { next }
+}
+
+fn data_len(data: Option<&[u8]>) -> i64 {
     data.map_or(0, |data| data.len() as i64)
 }

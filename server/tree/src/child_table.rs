@@ -27,27 +27,35 @@ struct Child {
     id: Id,
 }
 
+/// Finds one node's children by name. A node has one only while it has children.
 #[derive(Clone)]
-pub(crate) struct Directory {
+pub(crate) struct ChildTable {
     children: HashTable<Child>,
-    /// Differs between directories: filling one in another's order would crowd its table.
+    /// Each table hashes differently. Otherwise a client that copied one node's children to
+    /// another, in the order listed, would fill neighbouring buckets and make every insert slow.
     seed: u64,
     /// The names as getChildren sends them, from the first read until the next change.
     listing: OnceLock<Box<[u8]>>,
-    /// The directory that holds this one's node.
-    pub above: Option<Id>,
-    /// All descendants.
-    pub below: Usage,
+    /// The table in which this table's own node is a child. `None` for the root's.
+    pub parent_table: Option<Id>,
+    /// The totals of everything below the node, which quotas and getAllChildrenNumber use.
+    pub descendants: Usage,
 }
 
+/// Repeats a hash in both halves, because the table uses both the highest and the lowest bits.
 fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
-impl Directory {
-    pub fn new(seed: u64, above: Option<Id>) -> Self {
-        let (children, listing, below) = Default::default();
-        Self { children, seed, listing, above, below }
+impl ChildTable {
+    pub fn new(seed: u64, parent_table: Option<Id>) -> Self {
+        Self {
+            children: HashTable::new(),
+            seed,
+            listing: OnceLock::new(),
+            parent_table,
+            descendants: Usage::default(),
+        }
     }
 
     #[inline]
@@ -82,7 +90,9 @@ impl Directory {
         {
             entry.remove();
         }
-        if self.children.capacity() > 8 * self.len().max(4) {
+        // A queue that was once long must not keep its memory for ever.
+        let is_mostly_empty = self.children.capacity() > 8 * self.len().max(4);
+        if is_mostly_empty {
             self.children.shrink_to(2 * self.len(), |child| widen(child.hash));
         }
         self.listing.take();
