@@ -16,15 +16,24 @@ const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
 /// A backup may take as long as it needs, but may not fall silent for longer than this.
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 
+/// Why a call on the admin API failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The certificate, key or roots cannot be used, for this reason. Nothing was sent.
     #[error("unusable admin credentials: {0}")]
     Credentials(String),
+    /// This address has no valid port. Nothing was sent.
     #[error("{0:?} is not an address of the form host:port")]
     Address(String),
     /// The member gave no usable answer. The request may or may not have taken effect.
     #[error("no answer from {address}: {cause}")]
-    Unanswered { address: String, cause: String },
+    Unanswered {
+        /// The member's `host:port`.
+        address: String,
+        /// The innermost error, such as a refused connection or a timeout.
+        cause: String,
+    },
+    /// The member answered, and refused the request.
     #[error(transparent)]
     Refused(#[from] Refusal),
 }
@@ -37,6 +46,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    /// Reads a certificate chain, its private key, and one or more root certificates, all in PEM.
     pub fn from_pem(certificate: &[u8], key: &[u8], roots: &[u8]) -> Result<Self, Error> {
         let identity = Identity::from_pem(&[certificate, b"\n", key].concat()).map_err(unusable)?;
         let roots = Certificate::from_pem_bundle(roots).map_err(unusable)?;
@@ -65,7 +75,7 @@ impl Client {
     /// A client of the member at `address`, which must prove the DNS name `name`.
     pub fn with_name(address: &str, name: &str, credentials: &Credentials) -> Result<Self, Error> {
         let http = builder()
-            .dns_resolver(Always(address.to_owned()))
+            .dns_resolver(FixedResolver(address.to_owned()))
             .tls_certs_only(credentials.roots.clone())
             .identity(credentials.identity.clone())
             .build()
@@ -80,23 +90,28 @@ impl Client {
         Self { deadline, ..self }
     }
 
+    /// Asks the member what it knows of itself and of its ensemble.
     pub async fn status(&self) -> Result<Status, Error> {
         self.status_at(route::STATUS).await
     }
 
+    /// Makes the member one of the first voters of a new ensemble. Repeating the call is harmless.
     pub async fn found(&self, founding: &Founding) -> Result<(), Error> {
         self.send(self.post(route::FOUND).json(founding)).await.map(drop)
     }
 
+    /// Changes the membership through any serving member, and gives the result once it has settled.
     pub async fn change_membership(&self, change: &MembershipChange) -> Result<Membership, Error> {
         let response = self.send(self.post(route::MEMBERSHIP).json(change)).await?;
         response.json().await.map_err(|error| self.unanswered(&error))
     }
 
+    /// Asks the member, which must lead, to pass leadership on. Returns once that has begun.
     pub async fn hand_over(&self, hand_over: &HandOver) -> Result<(), Error> {
         self.send(self.post(route::HAND_OVER).json(hand_over)).await.map(drop)
     }
 
+    /// Tells the member where its peers are, so that it need not wait for DNS.
     pub async fn hint_addresses(&self, addresses: &Addresses) -> Result<(), Error> {
         self.send(self.post(route::ADDRESSES).json(addresses)).await.map(drop)
     }
@@ -144,11 +159,14 @@ impl Client {
 pub struct PlainClient(reqwest::Client);
 
 impl PlainClient {
+    /// A client that can be used for any number of members.
     pub fn new() -> Result<Self, Error> {
         // With no roots of its own the client would load the system's, which an image may lack.
         builder().tls_certs_only([]).build().map(Self).map_err(unusable)
     }
 
+    /// The status of the member whose HTTP port is `address` (`host:port`). The whole call may take
+    /// up to `deadline`.
     pub async fn status(&self, address: &str, deadline: Duration) -> Result<Status, Error> {
         port_of(address)?;
         let (http, origin) = (self.0.clone(), format!("http://{address}"));
@@ -179,9 +197,9 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 }
 
 /// Resolves every name to one address, so that the name to verify need not exist in DNS.
-struct Always(String);
+struct FixedResolver(String);
 
-impl Resolve for Always {
+impl Resolve for FixedResolver {
     fn resolve(&self, _: Name) -> Resolving {
         let address = self.0.clone();
         Box::pin(async move { Ok(Box::new(tokio::net::lookup_host(address).await?) as Addrs) })

@@ -3,6 +3,8 @@
 //! The API is JSON over HTTP/1.1 with mutual TLS. A refusal has a 4xx or 5xx status and a
 //! [`Refusal`] as its body.
 
+#![warn(missing_docs)]
+
 mod client;
 mod types;
 

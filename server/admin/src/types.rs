@@ -9,13 +9,17 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
+    /// Its `myid`, from 1 to 255.
     pub id: u8,
     /// The Consort release that it runs.
     pub version: String,
+    /// Its part in the ensemble at this moment.
     pub state: State,
     /// It is caught up, within a quorum, and takes new clients.
     pub serving: bool,
+    /// The id of the leader that it knows of, which may be its own.
     pub leader: Option<u8>,
+    /// Its ZAB epoch, which rises with each new leader.
     pub epoch: u32,
     /// The last zxid that it has applied.
     pub zxid: u64,
@@ -32,8 +36,11 @@ pub struct Status {
     pub followers: Vec<Follower>,
     /// The members that it has a live link to.
     pub peers: Vec<u8>,
+    /// How many clients are connected to this member.
     pub connections: u64,
+    /// How many sessions are open in the whole ensemble.
     pub sessions: u64,
+    /// How many znodes its tree holds, system nodes included.
     pub znodes: u64,
     /// When the certificate that it presents to peers expires, in seconds since 1970.
     pub certificate_expiry: Option<i64>,
@@ -43,9 +50,10 @@ pub struct Status {
     pub problem: Option<Problem>,
     /// Why it has no leader and how to go on, when no election can give it one.
     pub waiting: Option<String>,
-    /// `None` from a release that does not limit its tree.
+    /// How near its tree is to the memory limit. `None` from a release that does not limit its
+    /// tree.
     pub tree_memory: Option<TreeMemory>,
-    /// `None` from release 0.1.0, which knows version 1 alone.
+    /// How far an upgrade has got. `None` from release 0.1.0, which knows version 1 alone.
     pub ensemble_version: Option<EnsembleVersion>,
 }
 
@@ -65,7 +73,9 @@ pub struct EnsembleVersion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HoldsBack {
+    /// That member's `myid`.
     pub id: u8,
+    /// What would have to change on it.
     pub reason: HoldReason,
 }
 
@@ -79,23 +89,32 @@ pub enum HoldReason {
     NotCaughtUp,
 }
 
+/// A member's part in the ensemble: ZooKeeper's `ServerState`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum State {
+    /// It has no leader, and is looking for one.
     #[default]
     Looking,
+    /// It is a voter that follows a leader.
     Following,
+    /// It is the leader.
     Leading,
+    /// It follows a leader, and has no vote.
     Observing,
 }
 
+/// Something that keeps a member out of its ensemble, and will not pass by itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Problem {
+    /// The cause, for programs to act on.
     pub kind: ProblemKind,
+    /// The cause and the way out, for a person.
     pub message: String,
 }
 
+/// The causes of a [`Problem`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ProblemKind {
     /// Its peers belong to another ensemble than its data does.
@@ -135,6 +154,7 @@ pub const EXIT_DISK_FAILURE: i32 = 74;
 /// The exit code of a member with a bad configuration, or with another member's data.
 pub const EXIT_BAD_CONFIGURATION: i32 = 78;
 
+/// Who belongs to the ensemble: ZooKeeper's dynamic configuration.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Membership {
@@ -142,13 +162,17 @@ pub struct Membership {
     pub version: u64,
     /// False while a change still needs the previous voters too: keep those running.
     pub settled: bool,
+    /// The voters and the observers.
     pub members: Vec<Member>,
 }
 
+/// One member of an ensemble, as a `server.N` line describes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Member {
+    /// Its `myid`, from 1 to 255.
     pub id: u8,
+    /// Whether it votes.
     pub role: Role,
     /// `host:port` of its peer port.
     pub address: String,
@@ -157,15 +181,20 @@ pub struct Member {
     pub incarnation: Option<String>,
 }
 
+/// Whether a member counts towards a quorum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
+    /// It votes, and may lead: ZooKeeper's `participant`.
     Voter,
+    /// It holds the data and serves clients, but has no vote.
     Observer,
 }
 
+/// How far along one member is, as its leader sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Follower {
+    /// That member's `myid`.
     pub id: u8,
     /// It has been brought up to date, and now gets new writes as they come.
     pub synced: bool,
@@ -187,12 +216,16 @@ pub struct Founding {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MembershipChange {
+    /// The [`Membership::version`] that the change was planned against. Any other gets
+    /// [`Reason::StaleVersion`], so that a change made meanwhile is not undone.
     pub expected_version: u64,
     /// Members to add or to change. The leader fills in incarnations.
     pub set: Vec<Member>,
+    /// The ids of the members to remove.
     pub remove: Vec<u8>,
 }
 
+/// Asks the leader to pass leadership to another voter, as before it is restarted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HandOver {
@@ -203,14 +236,18 @@ pub struct HandOver {
 /// Where members' peer ports are now.
 pub type Addresses = BTreeMap<u8, SocketAddr>;
 
+/// The body of an answer with a 4xx or 5xx status.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "camelCase")]
 #[error("{message}")]
 pub struct Refusal {
+    /// The cause, for programs to act on.
     pub reason: Reason,
+    /// The cause, for a person.
     pub message: String,
 }
 
+/// Why a member refused a request, which tells whether to try it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reason {
     /// The request can never succeed as it is.

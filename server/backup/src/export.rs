@@ -14,6 +14,7 @@ pub struct Export {
 }
 
 impl Export {
+    /// Begins a backup of `tree`. No node is read until the first chunk is asked for.
     pub fn new(tree: Frozen, header: Header) -> io::Result<Self> {
         Ok(Self { znodes: tree.znodes(), writer: Some(Writer::new(Vec::new(), header)?) })
     }

@@ -26,6 +26,7 @@ const CRC_RESIDUE: u32 = 0x4867_4bc7;
 const ZSTD_LEVEL: i32 = 1;
 const BUFFER_BYTES: usize = 128 << 10;
 
+/// What a backup says of itself, at the start of its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
     /// The identity of the ensemble that it was taken from; 0 for an import.
@@ -36,15 +37,19 @@ pub struct Header {
     pub taken_at: i64,
 }
 
+/// Why a backup cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
+    /// The file does not start as a backup does.
     #[error("this is not a Consort backup. `consort import` makes one from ZooKeeper's files")]
     NotABackup,
+    /// It has this format version, which a later release wrote.
     #[error(
         "the backup has format version {0}, and this release reads up to {VERSION}. Use the \
          release that wrote it, or a later one"
     )]
     NewerFormat(i32),
+    /// It is cut short, fails a checksum, or holds an impossible node.
     #[error("the backup is damaged: {0}. Use another backup, or another copy of this one")]
     Damaged(String),
     /// The bytes could not be fetched; they may well be sound.
@@ -62,6 +67,7 @@ impl From<io::Error> for ReadError {
 }
 
 impl Header {
+    /// The header of a backup that is taken at this moment, by the system's clock.
     pub fn now(ensemble: u64, zxid: u64) -> Self {
         let elapsed = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self { ensemble, zxid, taken_at: elapsed.as_millis() as i64 }
@@ -72,6 +78,7 @@ impl Header {
         self.ensemble == 0
     }
 
+    /// The bytes with which a backup file starts.
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = MAGIC.to_vec();
         bytes.put_int(VERSION);
@@ -104,14 +111,15 @@ impl Header {
 
 /// Writes a backup. No reader accepts the bytes until it is [finished](Self::finish).
 pub struct Writer<W: Write> {
-    encoder: zstd::Encoder<'static, Summed<W>>,
+    encoder: zstd::Encoder<'static, ChecksumWriter<W>>,
     pending: Vec<u8>,
     acl_numbers: HashMap<Arc<[AclEntry]>, i32>,
 }
 
 impl<W: Write> Writer<W> {
+    /// Writes `header` to `out`, and is then ready for the nodes.
     pub fn new(out: W, header: Header) -> io::Result<Self> {
-        let mut out = Summed { out, crc: 0 };
+        let mut out = ChecksumWriter { out, crc: 0 };
         out.write_all(&header.encode())?;
         let mut encoder = zstd::Encoder::new(out, ZSTD_LEVEL)?;
         encoder.include_checksum(true)?;
@@ -144,21 +152,22 @@ impl<W: Write> Writer<W> {
         &mut self.encoder.get_mut().out
     }
 
+    /// Writes the end mark and the checksum, and gives back the flushed output.
     pub fn finish(mut self) -> io::Result<W> {
         self.pending.put_buffer(None);
         self.encoder.write_all(&self.pending)?;
-        let Summed { mut out, crc } = self.encoder.finish()?;
+        let ChecksumWriter { mut out, crc } = self.encoder.finish()?;
         out.write_all(&crc.to_le_bytes())?;
         out.flush().map(|()| out)
     }
 }
 
-struct Summed<W> {
+struct ChecksumWriter<W> {
     out: W,
     crc: u32,
 }
 
-impl<W: Write> Write for Summed<W> {
+impl<W: Write> Write for ChecksumWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.crc = crc32c_append(self.crc, bytes);
         self.out.write_all(bytes).map(|()| bytes.len())
@@ -178,6 +187,7 @@ pub struct Reader<R: Read> {
 }
 
 impl<R: Read> Reader<R> {
+    /// Reads the header, and fails if `source` is not a backup that this release can read.
     pub fn new(source: R) -> Result<Self, ReadError> {
         let mut source = Crc32cReader::new(source);
         let header = Header::read(&mut source)?;
@@ -186,6 +196,7 @@ impl<R: Read> Reader<R> {
         Ok(Self { header, records: BufReader::with_capacity(BUFFER_BYTES, decoder) })
     }
 
+    /// The file's header. Only a successful [`visit`](Self::visit) shows that it is undamaged.
     pub fn header(&self) -> Header {
         self.header
     }

@@ -3,6 +3,8 @@
 //! A backup is a list of znodes, parents first. It owes nothing to a member's snapshot format, and
 //! holds no session, ephemeral node or membership. `docs/storage.md` gives the layout.
 
+#![warn(missing_docs)]
+
 mod export;
 mod file;
 pub mod import;

@@ -7,7 +7,9 @@ use std::str::FromStr;
 /// A host name or IP address (without brackets), and a port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
+    /// A DNS name that is yet to be resolved, or an IP address.
     pub host: String,
+    /// The TCP port.
     pub port: u16,
 }
 
@@ -16,12 +18,16 @@ pub struct Address {
 pub struct Listen {
     /// `None` is every address, IPv4 and IPv6, as a wildcard of either family is to Java.
     pub host: Option<String>,
+    /// The TCP port.
     pub port: u16,
 }
 
+/// The role in a `server.N` line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// It votes, and may lead. This is the default.
     Participant,
+    /// It holds the data and serves clients, but has no vote.
     Observer,
 }
 
@@ -33,7 +39,9 @@ pub struct Server {
     pub peer: Address,
     /// Kept only to be shown: it is never opened.
     pub election_port: u16,
+    /// Whether it votes.
     pub role: Role,
+    /// Where it serves clients, if the line says. A bare port has the host `0.0.0.0`.
     pub client: Option<Address>,
 }
 
@@ -125,6 +133,7 @@ impl fmt::Display for Address {
 }
 
 impl Listen {
+    /// Listens on `host`, or on every address if that is `None`, `0.0.0.0` or `::`.
     pub fn new(host: Option<&str>, port: u16) -> Self {
         let is_wildcard = |host: &str| host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
         Self { host: host.filter(|host| !is_wildcard(host)).map(str::to_owned), port }

@@ -4,6 +4,8 @@
 //! Consort does not provide stops start-up. Key stores and JAAS files are only named here;
 //! `consort-security` opens them.
 
+#![warn(missing_docs)]
+
 mod address;
 mod foreign;
 mod keys;
@@ -26,17 +28,31 @@ pub use types::*;
 /// Why a configuration cannot be used. It never holds a secret.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A file is missing, unreadable, or holds something wrong.
     #[error("{}: {problem}", path.display())]
-    File { path: PathBuf, problem: String },
+    File {
+        /// The file or directory at fault.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A key has a bad value, conflicts with another, or asks for what Consort does not provide.
     #[error("{}: {problem}", key.escape_debug())]
-    Key { key: String, problem: String },
+    Key {
+        /// The key at fault.
+        key: String,
+        /// What is wrong with it.
+        problem: String,
+    },
 }
 
 impl Error {
+    /// An error that blames the file at `path`. `problem` must not quote a secret.
     pub fn file(path: impl Into<PathBuf>, problem: impl ToString) -> Self {
         Self::File { path: path.into(), problem: problem.to_string() }
     }
 
+    /// An error that blames `key`. `problem` must not quote a secret.
     pub fn key(key: impl Into<String>, problem: impl ToString) -> Self {
         Self::Key { key: key.into(), problem: problem.to_string() }
     }

@@ -29,7 +29,9 @@ impl Config {
         let layout = keys::layout(&mut reader);
         let id = id.map_or_else(|| find_id(&layout), Ok);
         let config = keys::config(&mut reader, layout, *id.as_ref().unwrap_or(&1));
-        // A wrong key may be why the id is missing, and a missing id why keys conflict.
+        // The likeliest root cause is reported first: an invalid key can be why `myid` is not
+        // found, and a missing `myid` can be why keys conflict. Without a dataDir there is no
+        // `myid` to look for, so that conflict is reported instead.
         let no_data_dir = config.storage.data_dir.as_os_str().is_empty();
         let id_error = id.err().filter(|_| !no_data_dir);
         if let Some(error) = reader.invalid.or(id_error).or(reader.conflict) {
@@ -44,6 +46,7 @@ impl Config {
 /// What becomes of a key that is not refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
+    /// It takes effect.
     Used,
     /// It has no effect, for this reason.
     Ignored(String),

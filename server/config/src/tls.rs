@@ -6,41 +6,56 @@ use crate::SecretSource;
 use crate::reader::Reader;
 use crate::value::{self, list, one_of};
 
+/// The TLS settings of the secure client port (`ssl.*`) or of the peer port (`ssl.quorum.*`).
 #[derive(Clone, Debug)]
 pub struct Tls {
+    /// `keyStore`: the certificate chain that the member presents, and usually its private key.
     pub key_store: Store,
     /// The private key, when a PEM key store holds only the chain.
     pub key_file: Option<PathBuf>,
-    /// Present unless `client_auth` is `None`.
+    /// `trustStore`: the certificates that the other side's chain must lead to. Present unless
+    /// `client_auth` is `None`.
     pub trust_store: Option<Store>,
+    /// Whether the side that connects must present a certificate. Peers always must.
     pub client_auth: ClientAuth,
     /// A member that is dialled must have a certificate for the host in its `server.N` line.
     pub verify_server_names: bool,
-    /// So must one that dials.
+    /// A member that dials must have a certificate for the host in its `server.N` line.
     pub verify_client_names: bool,
+    /// The oldest of `enabledProtocols`.
     pub min_version: TlsVersion,
+    /// The newest of `enabledProtocols`.
     pub max_version: TlsVersion,
-    /// IANA names. Empty for the defaults.
+    /// `ciphersuites`, by their IANA names. Empty for the defaults.
     pub cipher_suites: Vec<String>,
 }
 
 /// A PEM, PKCS12 or JKS file. Its content tells which, as `keytool` writes PKCS12 under any name.
 #[derive(Clone, Debug)]
 pub struct Store {
+    /// The store's `location`.
     pub path: PathBuf,
+    /// Its `password` or `passwordPath`, if it has either.
     pub password: Option<SecretSource>,
 }
 
+/// `ssl.clientAuth`: whether a client must present a certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClientAuth {
+    /// A client without a trusted certificate is refused. This is the default.
     Need,
+    /// A client may present none, but one that it presents must be trusted.
     Want,
+    /// No certificate is asked for.
     None,
 }
 
+/// The versions of TLS that Consort speaks, oldest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TlsVersion {
+    /// `TLSv1.2` in `enabledProtocols`.
     V1_2,
+    /// `TLSv1.3` in `enabledProtocols`.
     V1_3,
 }
 

@@ -21,6 +21,7 @@ impl Passwords {
         })
     }
 
+    /// The password of `user`, if there is such a user.
     pub fn get(&self, user: &str) -> Option<&Secret> {
         self.0.get(user)
     }

@@ -4,6 +4,8 @@
 //! error, and again whenever they change, where a bad one leaves the last good one in force.
 //! Secrets are compared in constant time, and appear in no error and no `Debug` output.
 
+#![warn(missing_docs)]
+
 mod host;
 mod jaas;
 mod sasl;
@@ -26,11 +28,13 @@ pub struct Security {
     pub client_tls: Option<Tls>,
     /// For peers and the admin API: both sides always present a certificate.
     pub peer_tls: Option<Tls>,
+    /// Checks clients' credentials.
     pub users: Users,
 }
 
 impl Security {
-    /// OpenSSL is not so much as initialised unless something here needs it.
+    /// Reads every key store and file of users that `config` names, and fails on a bad one. OpenSSL
+    /// is not initialised unless something here needs it.
     pub fn load(config: &Config) -> Result<Self, Error> {
         Ok(Self {
             client_tls: config.clients.tls.as_ref().map(Tls::load).transpose()?,

@@ -25,21 +25,29 @@ enum Stage {
     Over,
 }
 
+/// What the server does after one token from the client.
 #[derive(Debug, PartialEq, Eq)]
 pub enum SaslStep {
     /// Answer with this token, and expect another.
     Challenge(Vec<u8>),
-    /// Answer with this token. The connection now has this `sasl` identity.
-    Done { token: Vec<u8>, login: Login },
+    /// The client has proved who it is.
+    Done {
+        /// The last token to answer with, which proves that the server knows the password too.
+        token: Vec<u8>,
+        /// The `sasl` identity that the connection now has.
+        login: Login,
+    },
     /// Answer `AuthFailed` and close. The reason is for the log, not for the client.
     Failed(&'static str),
 }
 
 impl Sasl {
+    /// Begins an exchange. A user in `super_users` who logs in skips every check.
     pub fn new(passwords: Passwords, super_users: Vec<String>) -> Self {
         Self { passwords, super_users, stage: Stage::Fresh }
     }
 
+    /// Takes the client's next token. Once a step is `Done` or `Failed`, every later one fails.
     pub fn step(&mut self, token: &[u8]) -> SaslStep {
         match std::mem::replace(&mut self.stage, Stage::Over) {
             Stage::Fresh if token.is_empty() => {

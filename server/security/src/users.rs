@@ -44,6 +44,8 @@ struct Inner {
 }
 
 impl Users {
+    /// Reads the users and super-user secrets that `auth` names. The files are read again when they
+    /// change.
     pub fn load(auth: &Auth) -> Result<Self, Error> {
         let super_digest = auth.super_digest.clone().map(|source| {
             let paths = secret_path(&source).into_iter().map(Into::into).collect();

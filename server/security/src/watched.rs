@@ -20,14 +20,22 @@ pub(crate) struct Watched<T> {
 
 struct State<T> {
     value: Arc<T>,
-    stamps: Vec<Stamp>,
+    stamps: Vec<Option<Stamp>>,
     checked: Instant,
-    /// The last load failed. The cause may pass, as a shortage of file descriptors does.
-    stale: bool,
+    /// A failed load is tried again even if no file changes, since its cause may pass, as a
+    /// shortage of file descriptors does.
+    last_load_failed: bool,
 }
 
-/// Inode, size and change time, taken through symbolic links because Kubernetes swaps one.
-type Stamp = Option<(u64, u64, i64, i64)>;
+/// What tells that a file has changed. It is taken through symbolic links, because Kubernetes
+/// updates a Secret by swapping one.
+#[derive(PartialEq)]
+struct Stamp {
+    inode: u64,
+    bytes: u64,
+    changed_secs: i64,
+    changed_nanos: i64,
+}
 
 impl<T> Watched<T> {
     pub fn new(
@@ -35,8 +43,12 @@ impl<T> Watched<T> {
         load: impl Fn() -> Result<T, Error> + Send + Sync + 'static,
     ) -> Result<Self, Error> {
         let stamps = stamps(&paths);
-        let state =
-            State { value: Arc::new(load()?), stamps, checked: Instant::now(), stale: false };
+        let state = State {
+            value: Arc::new(load()?),
+            stamps,
+            checked: Instant::now(),
+            last_load_failed: false,
+        };
         Ok(Self { paths, load: Box::new(load), state: Mutex::new(state) })
     }
 
@@ -47,9 +59,10 @@ impl<T> Watched<T> {
             // Stamping comes first, so that a change in the middle of loading is seen next time.
             let stamps = stamps(&self.paths);
             let changed = stamps != state.stamps;
-            if changed || state.stale {
+            if changed || state.last_load_failed {
                 let loaded = (self.load)();
-                (state.stamps, state.stale) = (stamps, loaded.is_err());
+                state.stamps = stamps;
+                state.last_load_failed = loaded.is_err();
                 match loaded {
                     Ok(value) => {
                         tracing::info!(files = ?self.paths, "reloaded");
@@ -72,8 +85,14 @@ impl<T> fmt::Debug for Watched<T> {
     }
 }
 
-fn stamps(paths: &[PathBuf]) -> Vec<Stamp> {
-    let stamp = |file: fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+/// The stamp of each path, and of each file directly in one. `None` stands for a missing file.
+fn stamps(paths: &[PathBuf]) -> Vec<Option<Stamp>> {
+    let stamp = |file: fs::Metadata| Stamp {
+        inode: file.ino(),
+        bytes: file.len(),
+        changed_secs: file.ctime(),
+        changed_nanos: file.ctime_nsec(),
+    };
     // A directory's own stamp misses a file in it that is rewritten in place.
     let inside = paths.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
     paths.iter().cloned().chain(inside).map(|path| fs::metadata(path).ok().map(stamp)).collect()

@@ -21,7 +21,9 @@ const NOT_UTF8: &str = "/\u{fffd}";
 
 /// Something with one encoding, which may borrow from the bytes that it was read from.
 pub trait Record<'a>: Sized {
+    /// Decodes one value, and moves `reader` past it.
     fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed>;
+    /// Appends what [`read`](Self::read) decodes.
     fn write(&self, out: &mut Vec<u8>);
 }
 
@@ -30,6 +32,7 @@ pub trait Record<'a>: Sized {
 pub struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
+    /// A cursor at the start of `bytes`.
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self(bytes)
@@ -41,11 +44,13 @@ impl<'a> Reader<'a> {
         self.0
     }
 
+    /// Reads any [`Record`].
     #[inline]
     pub fn read<T: Record<'a>>(&mut self) -> Result<T, Malformed> {
         T::read(self)
     }
 
+    /// Reads exactly `N` bytes, which have no length before them.
     #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
         let (head, rest) = self.0.split_first_chunk().ok_or(Malformed)?;
@@ -53,16 +58,19 @@ impl<'a> Reader<'a> {
         Ok(*head)
     }
 
+    /// Reads Jute's `int`: four bytes, big-endian.
     #[inline]
     pub fn int(&mut self) -> Result<i32, Malformed> {
         self.array().map(i32::from_be_bytes)
     }
 
+    /// Reads Jute's `long`: eight bytes, big-endian.
     #[inline]
     pub fn long(&mut self) -> Result<i64, Malformed> {
         self.array().map(i64::from_be_bytes)
     }
 
+    /// Reads Jute's `boolean`: one byte, true unless it is zero.
     #[inline]
     pub fn bool(&mut self) -> Result<bool, Malformed> {
         self.array().map(|[byte]| byte != 0)
@@ -77,7 +85,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `None` is null, which is not the same as empty.
+    /// Reads Jute's `buffer`: a length, then that many bytes. `None` is null, which is not the same
+    /// as empty.
     #[inline]
     pub fn buffer(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
         let Some(length) = self.length()? else { return Ok(None) };
@@ -90,7 +99,8 @@ impl<'a> Reader<'a> {
         Ok(self.buffer()?.map(|bytes| bytes.to_str().unwrap_or(NOT_UTF8)))
     }
 
-    /// Reads null as empty, since that is how some clients send an empty string.
+    /// Reads Jute's `ustring`. Null reads as empty, since that is how some clients send an empty
+    /// string. Bytes that are not UTF-8 read as a path that is never valid.
     #[inline]
     pub fn string(&mut self) -> Result<&'a str, Malformed> {
         Ok(self.nullable_string()?.unwrap_or_default())
@@ -105,11 +115,17 @@ impl<'a> Reader<'a> {
 
 /// Appends to a message. Calls chain.
 pub trait Put {
+    /// Appends Jute's `int`: four bytes, big-endian.
     fn put_int(&mut self, value: i32) -> &mut Self;
+    /// Appends Jute's `long`: eight bytes, big-endian.
     fn put_long(&mut self, value: i64) -> &mut Self;
+    /// Appends Jute's `boolean`: one byte.
     fn put_bool(&mut self, value: bool) -> &mut Self;
+    /// Appends Jute's `buffer`: a length, then the bytes. `None` is null, whose length is -1.
     fn put_buffer(&mut self, value: Option<&[u8]>) -> &mut Self;
+    /// Appends Jute's `ustring`: a buffer of UTF-8.
     fn put_string(&mut self, value: &str) -> &mut Self;
+    /// Appends any [`Record`].
     fn put_record<'a>(&mut self, value: &impl Record<'a>) -> &mut Self;
 }
 

@@ -5,6 +5,8 @@
 //! and answers with [`reply`]. A client calls [`Request::encode`], then reads a [`ReplyHeader`]
 //! and a [`Reply`].
 
+#![warn(missing_docs)]
+
 mod codec;
 mod codes;
 mod frame;

@@ -15,12 +15,15 @@ enum Items<'a, T> {
 }
 
 impl<'a, T> List<'a, T> {
+    /// A vector with no items.
     pub const EMPTY: Self = Self::of(&[]);
 
+    /// Wraps items that are to be sent, without copying them.
     pub const fn of(items: &'a [T]) -> Self {
         Self(Items::Slice(items))
     }
 
+    /// The number of items, which is known without decoding them.
     pub fn len(&self) -> usize {
         match self.0 {
             Items::Encoded { count, .. } => count,
@@ -28,12 +31,14 @@ impl<'a, T> List<'a, T> {
         }
     }
 
+    /// Whether it has no items, as is so for a null vector.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 }
 
 impl<'a, T: Record<'a> + Copy> List<'a, T> {
+    /// The items in order. A received one is decoded each time that it is visited.
     pub fn iter(&self) -> impl Iterator<Item = T> + use<'a, T> {
         let mut items = self.0;
         std::iter::from_fn(move || match &mut items {

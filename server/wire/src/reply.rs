@@ -6,8 +6,12 @@ use crate::{Record, Stat, frame};
 /// Starts every reply and watch event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ReplyHeader {
+    /// The request's xid, or one of the reserved values in [`xid`](crate::xid).
     pub xid: i32,
+    /// The last transaction that the server had applied, which the client remembers for when it
+    /// reconnects.
     pub zxid: i64,
+    /// ZooKeeper's `err` field. A body follows only on success.
     pub outcome: Result<(), ErrorCode>,
 }
 
@@ -57,35 +61,45 @@ pub fn reply(
 /// The body of a reply that reports no error.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reply<'a> {
+    /// For requests that have no result, such as delete and ping.
     Empty,
     /// For create and sync.
     Path(&'a str),
-    /// For the later creates.
+    /// For create2, createContainer and createTTL: the new znode's path and stat.
     Created(&'a str, Stat),
+    /// For exists, setData and setACL.
     Stat(Stat),
+    /// For getData and reconfig. `None` is null data.
     Data(Option<&'a [u8]>, Stat),
+    /// For getACL.
     Acl(List<'a, Acl<'a>>, Stat),
     /// For getChildren and getEphemerals.
     Names(List<'a, &'a str>),
+    /// For getChildren2: the names, and the parent's stat.
     Children(List<'a, &'a str>, Stat),
     /// For getAllChildrenNumber and addWatch.
     Number(i32),
+    /// For whoAmI.
     Identities(List<'a, ClientInfo<'a>>),
+    /// For sasl: the server's next token.
     Token(Option<&'a [u8]>),
+    /// For multi and multiRead: one result for each entry, in order.
     Multi(List<'a, Entry<'a>>),
 }
 
 /// The result of one entry of a multi or a multiRead.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Entry<'a> {
+    /// It succeeded, with this opcode's usual reply.
     Done(OpCode, Reply<'a>),
     /// It would have succeeded, but a later one failed.
     Undone,
+    /// It failed, or was not tried because an earlier one had.
     Failed(ErrorCode),
 }
 
 impl<'a> Reply<'a> {
-    /// `op` is that of the request.
+    /// Reads the body of the reply to a request whose opcode was `op`.
     #[inline]
     pub fn decode(op: OpCode, body: &'a [u8]) -> Result<Self, Malformed> {
         Self::read_body(op, &mut Reader::new(body))

@@ -3,9 +3,10 @@
 use crate::{Acl, CreateMode, List, Malformed, MultiHeader, OpCode, Put, Reader, Record};
 use crate::{WatchKind, WatchMode, frame};
 
-/// A request frame, split up.
+/// What starts every request after the handshake.
 #[derive(Clone, Copy, Debug)]
 pub struct RequestHeader {
+    /// The client's number for the request, which the reply repeats.
     pub xid: i32,
     /// `None` if no request has this opcode.
     pub op: Option<OpCode>,
@@ -25,13 +26,17 @@ impl RequestHeader {
 /// Any of the four creates.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Create<'a> {
+    /// Which of the four it is. That decides whether the reply has a stat.
     pub op: OpCode,
+    /// The path to create. For a sequential znode, the part before the counter.
     pub path: &'a str,
+    /// The initial data. `None` is null.
     pub data: Option<&'a [u8]>,
+    /// The new znode's ACL.
     pub acl: List<'a, Acl<'a>>,
     /// A [`CreateMode`], unless the client is wrong.
     pub flags: i32,
-    /// -1 unless `op` is [`OpCode::CreateTtl`].
+    /// The time to live, in milliseconds; -1 unless `op` is [`OpCode::CreateTtl`].
     pub ttl_ms: i64,
 }
 
@@ -50,55 +55,166 @@ impl<'a> Create<'a> {
 /// The watches that a client held on its last connection.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SetWatches<'a> {
-    /// The last zxid that the client saw.
+    /// The last zxid that the client saw. A one-time watch on what has changed since then fires at
+    /// once.
     pub zxid: i64,
+    /// The paths with a one-time watch on a znode that existed.
     pub data: List<'a, &'a str>,
+    /// The paths with a one-time watch for a znode to be created.
     pub exist: List<'a, &'a str>,
+    /// The paths with a one-time watch on the children.
     pub child: List<'a, &'a str>,
+    /// The paths with a persistent watch. Only setWatches2 carries them.
     pub persistent: List<'a, &'a str>,
+    /// The paths with a persistent recursive watch. Only setWatches2 carries them.
     pub recursive: List<'a, &'a str>,
 }
 
 /// A change of membership. Each list is comma-separated, and empty if it is not given.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reconfig<'a> {
+    /// The `server.N=...` lines to add or change.
     pub joining: &'a str,
+    /// The ids to remove.
     pub leaving: &'a str,
+    /// The whole new membership, as `server.N=...` lines, in place of `joining` and `leaving`.
     pub members: &'a str,
+    /// The version of the membership that this change expects, or -1 for any: ZooKeeper's
+    /// `curConfigId`.
     pub from_version: i64,
 }
 
 /// A request's body. `Debug` shows credentials, so it is not for logs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Request<'a> {
+    /// Creates a znode.
     Create(Create<'a>),
-    Delete { path: &'a str, version: i32 },
-    SetData { path: &'a str, data: Option<&'a [u8]>, version: i32 },
-    SetAcl { path: &'a str, acl: List<'a, Acl<'a>>, version: i32 },
-    Check { path: &'a str, version: i32 },
+    /// Deletes a childless znode.
+    Delete {
+        /// The znode to delete.
+        path: &'a str,
+        /// The data version that it must have, or -1 for any.
+        version: i32,
+    },
+    /// Replaces a znode's data.
+    SetData {
+        /// The znode to change.
+        path: &'a str,
+        /// The new data. `None` is null.
+        data: Option<&'a [u8]>,
+        /// The data version that it must have, or -1 for any.
+        version: i32,
+    },
+    /// Replaces a znode's ACL.
+    SetAcl {
+        /// The znode to change.
+        path: &'a str,
+        /// The new list.
+        acl: List<'a, Acl<'a>>,
+        /// The ACL version (`aversion`) that it must have, or -1 for any.
+        version: i32,
+    },
+    /// Fails the multi that it is in unless a znode exists at a version.
+    Check {
+        /// The znode to check.
+        path: &'a str,
+        /// The data version that it must have, or -1 for any.
+        version: i32,
+    },
+    /// Applies creates, deletes, setDatas and checks, all or none.
     Multi(List<'a, Request<'a>>),
-    Exists { path: &'a str, watch: bool },
-    GetData { path: &'a str, watch: bool },
-    GetChildren { path: &'a str, watch: bool, with_stat: bool },
-    GetAcl { path: &'a str },
-    GetEphemerals { prefix: &'a str },
-    GetAllChildrenNumber { path: &'a str },
+    /// Reads a znode's stat.
+    Exists {
+        /// The znode to look for.
+        path: &'a str,
+        /// Sets a one-time watch, even if the znode does not exist.
+        watch: bool,
+    },
+    /// Reads a znode's data and stat.
+    GetData {
+        /// The znode to read.
+        path: &'a str,
+        /// Sets a one-time watch on its data.
+        watch: bool,
+    },
+    /// Lists the names of a znode's children.
+    GetChildren {
+        /// The parent.
+        path: &'a str,
+        /// Sets a one-time watch on its list of children.
+        watch: bool,
+        /// Asks for the parent's stat too, which is getChildren2.
+        with_stat: bool,
+    },
+    /// Reads a znode's ACL and stat.
+    GetAcl {
+        /// The znode to read.
+        path: &'a str,
+    },
+    /// Lists the paths of the session's ephemeral znodes.
+    GetEphemerals {
+        /// Keeps only the paths that start with this text.
+        prefix: &'a str,
+    },
+    /// Counts a znode's descendants, at every depth.
+    GetAllChildrenNumber {
+        /// The top of the subtree, which is not counted.
+        path: &'a str,
+    },
+    /// Makes several getData and getChildren reads, each of which succeeds or fails on its own.
     MultiRead(List<'a, Request<'a>>),
+    /// Lists the connection's identities.
     WhoAmI,
-    AddWatch { path: &'a str, mode: WatchMode },
-    CheckWatches { path: &'a str, kind: WatchKind },
-    RemoveWatches { path: &'a str, kind: WatchKind },
+    /// Sets a watch that stays after it has fired.
+    AddWatch {
+        /// The path to watch, which need not exist.
+        path: &'a str,
+        /// Whether the watch covers the descendants too.
+        mode: WatchMode,
+    },
+    /// Fails with `NoWatcher` unless the connection has such a watch.
+    CheckWatches {
+        /// The watched path.
+        path: &'a str,
+        /// The kind of watch to look for.
+        kind: WatchKind,
+    },
+    /// Removes watches of the connection.
+    RemoveWatches {
+        /// The watched path.
+        path: &'a str,
+        /// The kind of watch to remove.
+        kind: WatchKind,
+    },
+    /// Sets a session's watches again after it has reconnected.
     SetWatches(SetWatches<'a>),
-    Sync { path: &'a str },
+    /// Waits until the server has applied all that was committed before the request.
+    Sync {
+        /// Only repeated in the reply: a sync covers the whole tree.
+        path: &'a str,
+    },
+    /// Changes the ensemble's membership.
     Reconfig(Reconfig<'a>),
-    Auth { scheme: &'a str, credential: &'a [u8] },
-    Sasl { token: &'a [u8] },
+    /// Adds a credential to the connection, as `addauth` does.
+    Auth {
+        /// The scheme that is to check it, such as `digest`.
+        scheme: &'a str,
+        /// For `digest`, `user:password` in the clear.
+        credential: &'a [u8],
+    },
+    /// Takes one step of a SASL exchange.
+    Sasl {
+        /// The client's next token. Null reads as empty.
+        token: &'a [u8],
+    },
+    /// Keeps an idle session alive.
     Ping,
+    /// Ends the session, and deletes its ephemeral znodes.
     CloseSession,
 }
 
 impl<'a> Request<'a> {
-    /// Bytes after the body are ignored.
+    /// Reads the body of a request whose header gave `op`. Any bytes after it are ignored.
     #[inline]
     pub fn decode(op: OpCode, body: &'a [u8]) -> Result<Self, Malformed> {
         Self::read_body(op, &mut Reader::new(body))
@@ -170,6 +286,7 @@ impl<'a> Request<'a> {
         })
     }
 
+    /// The opcode that this request is sent with.
     pub fn op(&self) -> OpCode {
         match self {
             Self::Create(create) => create.op,

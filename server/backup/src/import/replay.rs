@@ -7,18 +7,20 @@ use super::log::Log;
 use super::tree::Tree;
 use super::{Error, Options, Summary, snapshot};
 
-/// A zxid that some file shows to have existed, so that the log must come to it.
-struct Milestone {
+/// A zxid that some file shows to have existed. If the replay does not reach it, history is
+/// missing.
+struct RequiredZxid {
     zxid: u64,
-    witness: PathBuf,
-    /// What to say of the witness if the log does not.
-    complaint: String,
+    /// The file that shows it.
+    evidence: PathBuf,
+    /// What to say of that file if the replay does not reach the zxid.
+    problem: String,
 }
 
 pub(super) struct Replay {
     tree: Tree,
     summary: Summary,
-    milestones: Vec<Milestone>,
+    required_zxids: Vec<RequiredZxid>,
     ignore_digest: bool,
 }
 
@@ -32,7 +34,7 @@ impl Replay {
         let mut replay = Self {
             tree: Tree::initial(),
             summary: Summary::default(),
-            milestones: Vec::new(),
+            required_zxids: Vec::new(),
             ignore_digest: options.ignore_digest,
         };
         for file in files.snapshots.iter().rev() {
@@ -42,8 +44,8 @@ impl Replay {
                 Err(Error::Damaged { cause, .. }) => {
                     let path = file.path.display();
                     replay.summary.warnings.push(format!("{path} was passed over: {cause}"));
-                    let complaint = format!("{cause}, and the older files do not make up for it");
-                    replay.expect(file.zxid, file, complaint);
+                    let problem = format!("{cause}, and the older files do not make up for it");
+                    replay.require_zxid(file.zxid, file, problem);
                 }
                 Err(error) => return Err(error),
             }
@@ -51,7 +53,7 @@ impl Replay {
         // ZooKeeper 3.4 takes no snapshot of its empty tree.
         match files.logs.first() {
             Some(DataFile { zxid: 1 | 0x1_0000_0001, .. }) => Ok(replay),
-            first => Err(replay.blame(
+            first => Err(replay.damage_error(
                 first.map_or(&options.data_dir, |log| &log.path),
                 "there is no snapshot, and the log does not go back to the beginning".into(),
             )),
@@ -68,8 +70,8 @@ impl Replay {
                 _ => snapshot.digest.map(|digest| digest == self.tree.digest()),
             };
         }
-        let complaint = format!("it holds changes up to zxid {reaches:#x}, and the log does not");
-        self.expect(reaches, file, complaint);
+        let problem = format!("it holds changes up to zxid {reaches:#x}, and the log does not");
+        self.require_zxid(reaches, file, problem);
         self
     }
 
@@ -90,19 +92,21 @@ impl Replay {
             self.check_follows(zxid, path)?;
             let before = self.tree.digest();
             let recorded = transaction.apply(&mut self.tree).map_err(Error::reading(path))?;
-            // A transaction that failed may have no digest, and leaves the last one standing.
-            let standing = self.summary.digest_matches.filter(|_| before == self.tree.digest());
-            let matches = recorded.map(|digest| digest == self.tree.digest()).or(standing);
+            // A transaction that failed may have no digest, so the last comparison still holds.
+            let unchanged_match =
+                self.summary.digest_matches.filter(|_| before == self.tree.digest());
+            let matches = recorded.map(|digest| digest == self.tree.digest()).or(unchanged_match);
             // Zxids cannot show whether an epoch's last records are missing, but digests can.
             let diverged = (self.summary.digest_matches, matches) == (Some(true), Some(false));
-            if diverged && zxid != last + 1 && !self.ignore_digest {
+            let skips_zxids = zxid != last + 1;
+            if diverged && skips_zxids && !self.ignore_digest {
                 let cause = format!(
                     "ZooKeeper's digest shows that changes are missing between zxids {last:#x} \
                      and {zxid:#x} (--ignore-digest imports without them)"
                 );
-                return Err(self.blame(path, cause));
+                return Err(self.damage_error(path, cause));
             }
-            self.milestones.retain(|milestone| !milestone.is_met_by(zxid));
+            self.required_zxids.retain(|required| !required.is_met_by(zxid));
             (self.summary.zxid, self.summary.digest_matches) = (zxid, matches);
             self.summary.transactions += 1;
         }
@@ -118,8 +122,8 @@ impl Replay {
 
     pub fn finish(mut self, data_dir: &Path) -> Result<(Tree, Summary), Error> {
         let last = self.zxid();
-        if let Some(unmet) = self.milestones.iter().find(|milestone| !milestone.is_met_by(last)) {
-            return Err(Error::damaged(&unmet.witness, &unmet.complaint));
+        if let Some(unmet) = self.required_zxids.iter().find(|required| !required.is_met_by(last)) {
+            return Err(Error::damaged(&unmet.evidence, &unmet.problem));
         }
         if self.summary.digest_matches == Some(false) {
             let cause = format!(
@@ -128,37 +132,44 @@ impl Replay {
             );
             if !self.ignore_digest {
                 let cause = format!("{cause} (--ignore-digest imports it as it is)");
-                return Err(self.blame(data_dir, cause));
+                return Err(self.damage_error(data_dir, cause));
             }
             self.summary.warnings.push(format!("{cause}. Check the result with `consort diff`"));
         }
         Ok((self.tree, self.summary))
     }
 
-    fn expect(&mut self, zxid: u64, witness: &DataFile, complaint: String) {
+    fn require_zxid(&mut self, zxid: u64, evidence: &DataFile, problem: String) {
         if zxid > self.zxid() {
-            self.milestones.push(Milestone { zxid, witness: witness.path.clone(), complaint });
+            self.required_zxids.push(RequiredZxid {
+                zxid,
+                evidence: evidence.path.clone(),
+                problem,
+            });
         }
     }
 
+    /// Fails if transactions are missing between the last one applied and `zxid`.
     fn check_follows(&self, zxid: u64, path: &Path) -> Result<(), Error> {
         let last = self.zxid();
-        let opens_epoch = zxid >> 32 > last >> 32 && zxid as u32 == 1;
+        let is_in_later_epoch = (zxid >> 32) > (last >> 32);
+        let opens_epoch = is_in_later_epoch && zxid as u32 == 1;
         if zxid <= last.saturating_add(1) || opens_epoch {
             return Ok(());
         }
         let cause = format!("the transactions between zxids {last:#x} and {zxid:#x} are missing");
-        Err(self.blame(path, cause))
+        Err(self.damage_error(path, cause))
     }
 
-    /// A gap, along with whatever was passed over on the way to it, which is the likely cause.
-    fn blame(&self, path: &Path, cause: String) -> Error {
+    /// The error for missing history. It repeats the warnings so far, since a file that was skipped
+    /// is the likely cause.
+    fn damage_error(&self, path: &Path, cause: String) -> Error {
         let causes = [cause].into_iter().chain(self.summary.warnings.iter().cloned());
         Error::damaged(path, causes.collect::<Vec<_>>().join("; "))
     }
 }
 
-impl Milestone {
+impl RequiredZxid {
     /// No transaction has an epoch's zxid 0, though a snapshot may.
     fn is_met_by(&self, zxid: u64) -> bool {
         zxid == self.zxid || (self.zxid as u32 == 0 && zxid > self.zxid)

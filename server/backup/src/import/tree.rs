@@ -30,6 +30,12 @@ pub(super) struct Tree {
     digest: i64,
 }
 
+/// What [`Tree::end_sessions`] dropped.
+pub(super) struct EndedSessions {
+    pub sessions: u64,
+    pub ephemerals: u64,
+}
+
 pub(super) fn open_acl() -> Arc<[AclEntry]> {
     [AclEntry::from(Acl::anyone(perms::ALL))].into()
 }
@@ -124,10 +130,10 @@ impl Tree {
     }
 
     /// Counts the sessions and their nodes, and drops them. No other node changes.
-    pub fn end_sessions(&mut self) -> (u64, u64) {
+    pub fn end_sessions(&mut self) -> EndedSessions {
         let paths = self.ephemerals.drain().flat_map(|(_, paths)| paths);
         let dropped = paths.filter_map(|path| self.nodes.remove(&path)).count();
-        (self.sessions.drain().count() as u64, dropped as u64)
+        EndedSessions { sessions: self.sessions.drain().count() as u64, ephemerals: dropped as u64 }
     }
 
     /// What a backup holds, parents first. An error says why the tree cannot be whole.

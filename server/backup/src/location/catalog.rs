@@ -19,7 +19,9 @@ const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 pub struct Candidate {
     /// The file's name in the folder.
     pub name: String,
+    /// Whose backup it is, and of when. It comes from the file's name, if Consort chose that.
     pub header: Header,
+    /// The size of the file.
     pub bytes: u64,
 }
 

@@ -46,6 +46,8 @@ pub struct Location {
 }
 
 impl Location {
+    /// Reads a location as a user gives it. For S3, the settings and credentials come from the
+    /// environment.
     pub fn parse(text: &str) -> io::Result<Self> {
         let in_s3 = text.strip_prefix("s3://");
         if text.is_empty() || (in_s3.is_none() && text.contains("://")) {
@@ -64,6 +66,7 @@ impl Location {
         Ok(Self { folder, prefix: prefix.into(), name: (!name.is_empty()).then(|| name.into()) })
     }
 
+    /// Whether it names a folder, in which no backup has been chosen or created yet.
     pub fn is_folder(&self) -> bool {
         self.name.is_none()
     }

@@ -54,6 +54,8 @@ struct Loaded {
 }
 
 impl Tls {
+    /// Reads the key store and the trust store, which are read again when they change. With a trust
+    /// store, it also starts a thread that checks open connections against each new version of it.
     pub fn load(settings: &config::Tls) -> Result<Self, Error> {
         let stores =
             [Some(&settings.key_store), settings.trust_store.as_ref()].into_iter().flatten();

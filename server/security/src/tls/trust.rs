@@ -26,11 +26,11 @@ struct Connection {
     trust: oneshot::Sender<()>,
 }
 
-/// A connection's standing with the trust store.
+/// Tells a connection when the trust store has stopped vouching for the other side.
 pub(super) struct Trust(oneshot::Receiver<()>);
 
 impl Trust {
-    /// If it is not, `cx` hears when it is.
+    /// Whether the connection must close. If not, the task of `cx` is woken when it must.
     pub fn is_withdrawn(&mut self, cx: &mut Context) -> bool {
         self.0.is_terminated() || Pin::new(&mut self.0).poll(cx).is_ready()
     }
