@@ -1,22 +1,19 @@
-//! Kubernetes objects as JSON.
+//! Digests and comparisons of Kubernetes objects, by way of their JSON.
 
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-
-/// In a server-side apply, a `null` is not the same as a field left out.
-pub fn without_nulls(mut value: Value) -> Value {
-    prune(&mut value, &Value::is_null);
-    value
-}
 
 /// Ten hexadecimal digits that tell `value` from others. Fields that are null, false or empty do
 /// not count, so a release that adds such a field to the API changes no digest.
-pub fn digest(mut value: Value) -> String {
-    prune(&mut value, &|field| is_empty(field) || *field == false);
+pub fn digest(value: impl Serialize) -> String {
+    let mut value = json!(value);
+    remove_unset_fields(&mut value);
     value.sort_all_objects();
     sha256(value.to_string().as_bytes())[..10].to_owned()
 }
 
+/// The SHA-256 of `bytes`, in hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
@@ -24,6 +21,7 @@ pub fn sha256(bytes: &[u8]) -> String {
 /// Whether `actual` has everything in `wanted`. It may have more, such as the API's defaults.
 pub fn covers(actual: &Value, wanted: &Value) -> bool {
     match (actual, wanted) {
+        // The API server does not store empty lists and maps.
         (Value::Null, _) => is_empty(wanted),
         (Value::Object(_), Value::Object(fields)) => {
             fields.iter().all(|(name, field)| covers(&actual[name], field))
@@ -44,12 +42,14 @@ fn is_empty(value: &Value) -> bool {
     }
 }
 
-fn prune(value: &mut Value, unwanted: &dyn Fn(&Value) -> bool) {
+/// Works from the inside out, so an object that holds only unset fields goes too.
+fn remove_unset_fields(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| prune(item, unwanted)),
+        Value::Array(items) => items.iter_mut().for_each(remove_unset_fields),
         Value::Object(fields) => fields.retain(|_, field| {
-            prune(field, unwanted);
-            !unwanted(field)
+            remove_unset_fields(field);
+            let is_unset = is_empty(field) || *field == false;
+            !is_unset
         }),
         _ => {}
     }

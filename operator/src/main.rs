@@ -1,7 +1,9 @@
+//! The command line of `consort-operator`.
+
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 use consort_operator::api::{self, OPERATOR};
 use consort_operator::controller::{self, Options};
@@ -45,6 +47,7 @@ struct Run {
     /// Which lines to log, as in RUST_LOG
     #[arg(long, env = "RUST_LOG", default_value = "info")]
     log_level: String,
+    /// How to write log lines
     #[arg(long, value_enum, default_value = "text")]
     log_format: LogFormat,
 }
@@ -57,21 +60,20 @@ enum LogFormat {
 
 fn main() -> Result<()> {
     match Command::parse() {
-        Command::Crd => Ok(std::io::stdout().write_all(api::crd_yaml()?.as_bytes())?),
+        Command::Crd => print_crd(),
         Command::Run(run) => operate(run),
     }
 }
 
+fn print_crd() -> Result<()> {
+    let yaml = api::crd_yaml()?;
+    std::io::stdout().write_all(yaml.as_bytes()).context("cannot print the definition")
+}
+
 #[tokio::main(worker_threads = 2)]
 async fn operate(run: Run) -> Result<()> {
+    start_logging(&run.log_level, run.log_format)?;
     let Run { image, namespace, identity, lease, watch, read_nodes, port, .. } = run;
-    // The controller's own span would open every line with much that is always the same.
-    let filter = EnvFilter::try_new(format!("kube_runtime=warn,{}", run.log_level))?;
-    let logs = tracing_subscriber::fmt().with_env_filter(filter);
-    match run.log_format {
-        LogFormat::Text => logs.with_ansi(false).with_target(false).init(),
-        LogFormat::Json => logs.json().init(),
-    }
     // It fails only if a provider is installed already.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     let installation = Installation {
@@ -84,7 +86,19 @@ async fn operate(run: Run) -> Result<()> {
         .await
 }
 
-/// The kubelet puts `svc.DOMAIN` in every pod's search list.
+fn start_logging(level: &str, format: LogFormat) -> Result<()> {
+    // The controller's own span would open every line with much that is always the same.
+    let filter = EnvFilter::try_new(format!("kube_runtime=warn,{level}"))
+        .with_context(|| format!("cannot use the log level {level:?}"))?;
+    let logs = tracing_subscriber::fmt().with_env_filter(filter);
+    match format {
+        LogFormat::Text => logs.with_ansi(false).with_target(false).init(),
+        LogFormat::Json => logs.json().init(),
+    }
+    Ok(())
+}
+
+/// The cluster's DNS domain. The kubelet puts `svc.DOMAIN` in every pod's search list.
 fn cluster_domain() -> String {
     let resolver = std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
     let searched = resolver.lines().filter(|line| line.starts_with("search"));
@@ -92,7 +106,8 @@ fn cluster_domain() -> String {
     domain.unwrap_or("cluster.local").trim_end_matches('.').to_owned()
 }
 
-/// The API server's roots, which unlike the UID of `kube-system` take no right to read.
+/// Identifies the cluster by its API server's roots. The UID of `kube-system` is the usual choice,
+/// but reading that takes a cluster-wide permission.
 fn cluster_identity() -> BTreeSet<String> {
     let roots = std::fs::read_to_string("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt");
     Certificate::all(&roots.unwrap_or_default()).map(|root| root.fingerprint).collect()

@@ -4,13 +4,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::api::names::{Set, part};
-use crate::api::{Ensemble, Reclaim, annotation, label};
+use crate::api::{Ensemble, OPERATOR, Reclaim, annotation, label};
 use crate::cluster::{Kind, Verb, Write};
 use crate::json::{covers, digest};
 use crate::observe::{Snapshot, bytes, named, requested_size};
@@ -21,82 +23,115 @@ use crate::render::Blueprint;
 /// The seconds between two nudges of one pod.
 const NUDGE_PERIOD: u64 = 5;
 
+/// Everything that one pass has seen and decided, from which its upkeep follows.
 pub struct Upkeep<'a> {
+    /// Renders the objects as they should be.
     pub blueprint: &'a Blueprint<'a>,
+    /// The objects as they are.
     pub snapshot: &'a Snapshot,
+    /// The facts that the plan was made from.
     pub seen: &'a Observed,
+    /// The step that the same pass takes for the members.
     pub plan: &'a Plan,
+    /// The certificates and roots to store.
     pub certificates: &'a pki::Outcome,
 }
 
 impl Upkeep<'_> {
+    /// The writes to make. There are none once everything is as it should be.
     pub fn writes(&self) -> Vec<Write> {
         let Self { blueprint, snapshot, certificates, .. } = self;
         let objects = &snapshot.objects;
+        let config_maps = [
+            blueprint.config_map(&self.voters(), &certificates.roots),
+            blueprint.connect_config_map(),
+        ];
         let secrets =
             certificates.secrets.iter().map(|(part, files)| blueprint.secret(part, files));
-        let config_map = blueprint.config_map(&self.voters(), &certificates.roots);
-        let mut writes = ensure(&objects.config_maps, [config_map, blueprint.connect_config_map()]);
+
+        let mut writes = ensure(&objects.config_maps, config_maps);
         writes.extend(ensure(&objects.secrets, secrets));
-        writes.extend(exactly(&objects.services, blueprint.services()));
-        writes.extend(exactly(&objects.policies, blueprint.network_policies()));
-        writes.extend(exactly(&objects.cron_jobs, Vec::from_iter(blueprint.cron_job())));
-        writes.extend(snapshot.claims().filter_map(|(id, claim)| self.tend_claim(id, claim)));
+        writes.extend(ensure_only(&objects.services, blueprint.services()));
+        writes.extend(ensure_only(&objects.policies, blueprint.network_policies()));
+        writes.extend(ensure_only(&objects.cron_jobs, Vec::from_iter(blueprint.cron_job())));
+        writes.extend(snapshot.claims().filter_map(|(id, claim)| self.update_claim(id, claim)));
         writes.extend(self.client_secrets().filter_map(|secret| self.follow_reclaim(secret)));
-        writes.extend(self.adoptions());
-        writes.extend(self.spent_jobs());
-        writes.extend(self.nudges());
+        writes.extend(self.adopt_orphans());
+        writes.extend(self.delete_obsolete_jobs());
+        writes.extend(self.nudge_pods());
         writes
     }
 
+    /// The voters that the spec asks for, and those that a scale-down has yet to remove.
     fn voters(&self) -> BTreeSet<u8> {
-        let running = self.seen.sets.keys().filter_map(|set| match set {
+        let existing = self.seen.sets.keys().filter_map(|set| match set {
             Set::Voter(id) => Some(*id),
             Set::Observers => None,
         });
-        running.chain(1..=self.blueprint.spec.replicas).collect()
+        existing.chain(1..=self.blueprint.spec.replicas).collect()
     }
 
-    fn tend_claim(&self, id: u8, claim: &PersistentVolumeClaim) -> Option<Write> {
-        let storage = &self.blueprint.spec.storage;
+    fn may_delete_data(&self) -> bool {
+        self.blueprint.spec.storage.reclaim == Reclaim::Delete
+    }
+
+    /// Deletes member `id`'s claim, corrects its owner or grows it, whichever is needed first.
+    fn update_claim(&self, id: u8, claim: &PersistentVolumeClaim) -> Option<Write> {
         if claim.metadata.deletion_timestamp.is_some() {
             return None;
         }
-        let is_disposable = storage.reclaim == Reclaim::Delete;
-        let is_used = self.seen.pods.contains_key(&id);
-        // Once all is settled, every wanted member has a pod.
-        if is_disposable && !is_used && self.plan.reason == Reason::Settled {
+        let has_pod = self.seen.pods.contains_key(&id);
+        // A member that is stopped or restarting has no pod either. Only once all is settled does
+        // every wanted member have one, so that a claim without a pod is surely not wanted.
+        let is_scaled_away = !has_pod && self.plan.reason == Reason::Settled;
+        if is_scaled_away && self.may_delete_data() {
             return Some(Write::to(Verb::Delete, claim));
         }
         if let Some(write) = self.follow_reclaim(claim) {
             return Some(write);
         }
-        let patch = Write::to(Verb::Patch, claim);
+        if has_pod { self.grow_claim(claim) } else { None }
+    }
+
+    fn grow_claim(&self, claim: &PersistentVolumeClaim) -> Option<Write> {
+        // The API server refuses to resize a claim that is not bound.
         let is_bound = claim.status.as_ref()?.phase.as_deref() == Some("Bound");
-        let is_small = bytes(requested_size(claim)?)? < bytes(&storage.size)?;
-        (is_used && is_bound && is_small)
-            .then(|| patch.with(&["spec", "resources", "requests", "storage"], &*storage.size))
+        let is_too_small =
+            bytes(requested_size(claim)?)? < bytes(&self.blueprint.spec.storage.size)?;
+        if !is_bound || !is_too_small {
+            return None;
+        }
+        let changes = PersistentVolumeClaim {
+            spec: Some(PersistentVolumeClaimSpec {
+                resources: Some(self.blueprint.claim_resources()),
+                ..PersistentVolumeClaimSpec::default()
+            }),
+            ..PersistentVolumeClaim::default()
+        };
+        Some(Write::patch(claim, changes))
     }
 
     /// Has the object go with the Ensemble or outlive it, as `storage.reclaim` says.
     fn follow_reclaim(&self, object: &impl Kind) -> Option<Write> {
-        let is_disposable = self.blueprint.spec.storage.reclaim == Reclaim::Delete;
-        let owners = object.owner_references().iter();
-        let (ours, others): (Vec<_>, Vec<_>) =
-            owners.partition(|it| it.kind == Ensemble::kind(&()));
-        let is_owned = !ours.is_empty();
-        if is_owned == is_disposable {
+        let is_ensemble = |owner: &OwnerReference| owner.kind == Ensemble::kind(&());
+        let is_owned = object.owner_references().iter().any(is_ensemble);
+        let should_be_owned = self.may_delete_data();
+        if is_owned == should_be_owned {
             return None;
         }
-        let mut owner = self.blueprint.owner();
-        // The StatefulSet's controller complains of a claim that another controls.
-        owner["controller"] = false.into();
-        let owners = others.into_iter().map(|it| json!(it)).chain(is_disposable.then_some(owner));
-        let patch = Write::to(Verb::Patch, object).unless_changed(object);
-        Some(patch.with(&["metadata", "ownerReferences"], Value::from_iter(owners)))
+        let mut owners = object.owner_references().to_vec();
+        if should_be_owned {
+            // The StatefulSet's controller complains of a claim that another controls.
+            owners.push(OwnerReference { controller: Some(false), ..self.blueprint.owner() });
+        } else {
+            owners.retain(|owner| !is_ensemble(owner));
+        }
+        // The patch replaces the whole list, so it would drop an owner that was added meanwhile.
+        Some(Write::to(Verb::Patch, object).unless_changed(object).with_owners(&owners))
     }
 
-    /// Clients of an Ensemble that is created again over its data must still be able to connect.
+    /// The Secrets that last as long as the data. Clients of an Ensemble that is created again over
+    /// its data must still be able to connect.
     fn client_secrets(&self) -> impl Iterator<Item = &Secret> {
         let Snapshot { names, objects, .. } = self.snapshot;
         let secrets = part::FOR_CLIENTS.map(|part| named(&objects.secrets, &names.of(part)));
@@ -105,89 +140,114 @@ impl Upkeep<'_> {
 
     /// Objects lose their owner when an Ensemble is deleted with `--cascade=orphan`, or restored
     /// from a backup of the cluster.
-    fn adoptions(&self) -> impl Iterator<Item = Write> {
-        let orphans = self.snapshot.objects.patches(|kind, metadata| {
-            let follows_reclaim = kind == "PersistentVolumeClaim"
-                || kind == "Secret"
-                    && self.client_secrets().any(|it| it.metadata.name == metadata.name);
-            !follows_reclaim
-                && is_managed(metadata)
-                && metadata.owner_references.as_ref().is_none_or(Vec::is_empty)
+    fn adopt_orphans(&self) -> Vec<Write> {
+        let patches = self.snapshot.objects.patches(|kind, metadata| {
+            let is_claim = kind == PersistentVolumeClaim::kind(&());
+            let is_client_secret = kind == Secret::kind(&())
+                && self.client_secrets().any(|secret| secret.metadata.name == metadata.name);
+            // An owner would have these deleted with the Ensemble, whatever `storage.reclaim` says.
+            let follows_reclaim = is_claim || is_client_secret;
+            let is_orphan = metadata.owner_references.as_ref().is_none_or(Vec::is_empty);
+            is_orphan && is_managed(metadata) && !follows_reclaim
         });
-        let owners = json!([self.blueprint.owner()]);
-        orphans.into_iter().map(move |it| it.with(&["metadata", "ownerReferences"], owners.clone()))
+        let owners = [self.blueprint.owner()];
+        patches.into_iter().map(|patch| patch.with_owners(&owners)).collect()
     }
 
-    /// A finished Job's pod would keep its claim from ever being deleted.
-    fn spent_jobs(&self) -> impl Iterator<Item = Write> {
+    /// Deletes the Jobs that mount a member's claim, once the record no longer names them. Even a
+    /// finished Job's pod would keep that claim from ever being deleted.
+    fn delete_obsolete_jobs(&self) -> Vec<Write> {
         let names = &self.snapshot.names;
-        let mut current = BTreeSet::new();
+        let mut needed = BTreeSet::new();
         if let Some(record) = &self.seen.record {
-            current.extend(record.setting_aside.iter().map(|(&id, task)| task.job(names, id)));
+            needed.extend(record.setting_aside.iter().map(|(&id, task)| task.job(names, id)));
             if let Origin::Seeding(seeding) = &record.origin {
-                current.insert(seeding.job(names));
+                needed.insert(seeding.job(names));
             }
         }
-        let works_on_a_claim = |task: &String| task == part::SEED || task == part::SET_ASIDE;
-        let jobs = self.snapshot.objects.jobs.iter();
-        jobs.filter(move |job| job.labels().get(label::TASK).is_some_and(works_on_a_claim))
-            .filter(move |job| !current.contains(&job.name_any()))
-            .map(|job| Write::to(Verb::Delete, &**job))
+        let jobs = self.snapshot.objects.jobs.iter().map(Arc::as_ref);
+        jobs.filter(|job| mounts_a_members_claim(job) && !needed.contains(&job.name_any()))
+            .map(|job| Write::to(Verb::Delete, job))
+            .collect()
     }
 
-    /// Any change to a pod makes its kubelet refresh mounted files at once, not in a minute or two.
-    fn nudges(&self) -> impl Iterator<Item = Write> {
+    /// Annotates the pods of members that have yet to load new certificates. Any change to a pod
+    /// makes its kubelet refresh mounted files at once, not in a minute or two.
+    fn nudge_pods(&self) -> Vec<Write> {
         let now = self.snapshot.now.as_second();
-        // A nudge would void the deletion that follows it.
-        let is_going =
-            |id| matches!(self.plan.step, Step::Restart { id: going, .. } if going == id);
-        let is_behind = move |id| self.certificates.behind.contains(&id) && !is_going(id);
-        let behind = self.snapshot.pods().filter(move |&(id, _)| is_behind(id));
-        behind.filter_map(move |(_, pod)| {
-            let last = pod.annotations().get(annotation::NUDGED).and_then(|it| it.parse().ok());
-            let path = ["metadata", "annotations", annotation::NUDGED];
-            last.is_none_or(|last: i64| now.abs_diff(last) >= NUDGE_PERIOD)
-                .then(|| Write::to(Verb::Patch, pod).with(&path, now.to_string()))
-        })
+        let mut writes = Vec::new();
+        for (id, pod) in self.snapshot.pods() {
+            let has_old_files = self.certificates.behind.contains(&id);
+            // The deletion that restarts a pod fails if the pod has changed since it was read.
+            let is_about_to_restart =
+                matches!(self.plan.step, Step::Restart { id: restarted, .. } if restarted == id);
+            let was_just_nudged =
+                last_nudge(pod).is_some_and(|last| now.abs_diff(last) < NUDGE_PERIOD);
+            if has_old_files && !is_about_to_restart && !was_just_nudged {
+                let mut changes = Pod::default();
+                changes.annotations_mut().insert(annotation::NUDGED.into(), now.to_string());
+                writes.push(Write::patch(pod, changes));
+            }
+        }
+        writes
     }
 }
 
-/// Users may put the Ensemble's label on objects of their own.
-fn is_managed(metadata: &kube::api::ObjectMeta) -> bool {
+fn mounts_a_members_claim(job: &Job) -> bool {
+    job.labels().get(label::TASK).is_some_and(|task| task == part::SEED || task == part::SET_ASIDE)
+}
+
+/// In seconds since 1970.
+fn last_nudge(pod: &Pod) -> Option<i64> {
+    pod.annotations().get(annotation::NUDGED)?.parse().ok()
+}
+
+/// Whether the operator made the object. Users may put the Ensemble's label on their own.
+fn is_managed(metadata: &ObjectMeta) -> bool {
     let manager = metadata.labels.as_ref().and_then(|labels| labels.get(label::MANAGED_BY));
-    manager.is_some_and(|manager| manager == crate::api::OPERATOR)
+    manager.is_some_and(|manager| manager == OPERATOR)
 }
 
 /// Writes each wanted object that is missing, was made from another spec, or has been edited.
 pub fn ensure<K: Kind + Serialize>(
     existing: &[Arc<K>],
-    wanted: impl IntoIterator<Item = Value>,
+    wanted: impl IntoIterator<Item = K>,
 ) -> Vec<Write> {
-    let write = |mut object: Value| {
-        object["metadata"]["annotations"][annotation::DIGEST] = digest(object.clone()).into();
-        let actual = named(existing, object["metadata"]["name"].as_str()?);
-        let Some(actual) = actual else { return Some(Write { verb: Verb::Apply, object }) };
-        let mut compared = object.clone();
-        // The API server and admission webhooks respell pod templates, so the digest must do.
-        if let Some(template) = compared.pointer_mut("/spec/jobTemplate") {
-            *template = json!({});
+    let mut writes = Vec::new();
+    for mut object in wanted {
+        // Comparing fields would miss one that is no longer wanted, but the digest changes then.
+        let digest = digest(&object);
+        object.annotations_mut().insert(annotation::DIGEST.into(), digest);
+        match named(existing, &object.name_any()) {
+            None => writes.push(Write::new(Verb::Apply, &object)),
+            Some(actual) if is_up_to_date(actual, &object) => {}
+            Some(actual) => writes.push(Write::new(Verb::Apply, &object).unless_changed(actual)),
         }
-        (!covers(&json!(actual), &compared))
-            .then(|| Write { verb: Verb::Apply, object }.unless_changed(actual))
-    };
-    wanted.into_iter().filter_map(write).collect()
+    }
+    writes
+}
+
+fn is_up_to_date<K: Serialize>(actual: &K, wanted: &K) -> bool {
+    let mut wanted = json!(wanted);
+    // The API server and admission webhooks rewrite pod templates, so a CronJob's would never
+    // match. The digest stands in for it.
+    if let Some(template) = wanted.pointer_mut("/spec/jobTemplate") {
+        *template = json!({});
+    }
+    covers(&json!(actual), &wanted)
 }
 
 /// As [`ensure`], and deletes the operator's other objects of the kind.
-fn exactly<K: Kind + Serialize>(existing: &[Arc<K>], wanted: Vec<Value>) -> Vec<Write> {
-    let is_wanted = |name: String| wanted.iter().any(|object| object["metadata"]["name"] == name);
-    let surplus = existing.iter().map(Arc::as_ref).filter(|object| {
+fn ensure_only<K: Kind + Serialize>(existing: &[Arc<K>], wanted: Vec<K>) -> Vec<Write> {
+    let mut writes = Vec::new();
+    for object in existing.iter().map(Arc::as_ref) {
         let metadata = object.meta();
-        is_managed(metadata)
-            && metadata.deletion_timestamp.is_none()
-            && !is_wanted(object.name_any())
-    });
-    let mut writes = Vec::from_iter(surplus.map(|object| Write::to(Verb::Delete, object)));
+        let is_wanted = wanted.iter().any(|other| other.meta().name == metadata.name);
+        let is_terminating = metadata.deletion_timestamp.is_some();
+        if is_managed(metadata) && !is_wanted && !is_terminating {
+            writes.push(Write::to(Verb::Delete, object));
+        }
+    }
     writes.extend(ensure(existing, wanted));
     writes
 }

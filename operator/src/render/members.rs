@@ -1,61 +1,100 @@
 //! The StatefulSets, and the voters' disruption budget.
 
-use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy};
+use k8s_openapi::api::core::v1::{
+    Affinity, PersistentVolumeClaim, PersistentVolumeClaimSpec, PodAffinityTerm, PodAntiAffinity,
+    PodSpec, PodTemplateSpec, TopologySpreadConstraint, VolumeResourceRequirements,
+    WeightedPodAffinityTerm,
+};
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
-use super::Blueprint;
-use super::pod::{Mount, path, secret};
-use crate::api::names::{FIRST_OBSERVER, Set, part, port};
+use super::pod::{CONTAINER, pod_spec};
+use super::{APP_NAME_LABEL, Blueprint, HOSTNAME_LABEL, StringMap, selector, string_map};
+use crate::api::names::{Set, part};
 use crate::api::{PodOptions, annotation, label};
-use crate::json::{digest, without_nulls};
-
-pub(super) const HOST: &str = "kubernetes.io/hostname";
+use crate::json::digest;
 
 impl Blueprint<'_> {
+    /// The StatefulSet of one voter, or of all observers.
     pub fn stateful_set(&self, set: Set, replicas: u8) -> Value {
         let template = self.template(set);
-        let mut selector = self.role_selector(set);
-        if let Set::Voter(id) = set {
-            selector[label::ID] = id.to_string().into();
+        let labels =
+            string_map([(label::ROLE, set.role()), (label::REVISION, &self.revision(set))]);
+        let metadata = ObjectMeta {
+            annotations: Some(string_map([(annotation::DIGEST, &digest(&template))])),
+            ..self.metadata_with_labels(self.names.set(set), labels)
+        };
+        let spec = StatefulSetSpec {
+            replicas: Some(replicas.into()),
+            selector: selector(self.set_labels(set)),
+            service_name: Some(self.names.of(part::PEERS)),
+            // One observer that is not ready must not keep the others from starting.
+            pod_management_policy: Some("Parallel".into()),
+            // Only the operator knows which member the quorum can spare, so it does the restarting.
+            update_strategy: Some(StatefulSetUpdateStrategy {
+                type_: Some("OnDelete".into()),
+                rolling_update: None,
+            }),
+            revision_history_limit: Some(2),
+            template,
+            volume_claim_templates: Some(vec![self.claim_template()]),
+            ..StatefulSetSpec::default()
+        };
+        let mut object = json!(StatefulSet { metadata, spec: Some(spec), status: None });
+        // k8s-openapi writes a claim template as if it were an object of its own.
+        if let Some(Value::Object(claim)) = object.pointer_mut("/spec/volumeClaimTemplates/0") {
+            claim.remove("apiVersion");
+            claim.remove("kind");
         }
+        object
+    }
+
+    fn claim_template(&self) -> PersistentVolumeClaim {
         let storage = &self.spec.storage;
-        let body = json!({
-            "metadata": {
-                "labels": {label::ROLE: set.role(), label::REVISION: self.revision(set)},
-                "annotations": {annotation::DIGEST: digest(template.clone())},
-            },
-            "spec": {
-                "replicas": replicas,
-                "selector": {"matchLabels": selector},
-                "serviceName": self.names.of(part::PEERS),
-                "podManagementPolicy": "Parallel",
-                "updateStrategy": {"type": "OnDelete"},
-                "revisionHistoryLimit": 2,
-                "template": template,
-                "volumeClaimTemplates": [{
-                    "metadata": {"name": "data"},
-                    "spec": {
-                        "accessModes": ["ReadWriteOnce"],
-                        "storageClassName": storage.storage_class_name,
-                        "resources": {"requests": {"storage": storage.size}},
-                    },
-                }],
-            },
-        });
-        self.object::<StatefulSet>(&self.names.set(set), body)
+        PersistentVolumeClaim {
+            metadata: ObjectMeta { name: Some("data".into()), ..ObjectMeta::default() },
+            spec: Some(PersistentVolumeClaimSpec {
+                access_modes: Some(vec!["ReadWriteOnce".into()]),
+                storage_class_name: storage.storage_class_name.clone(),
+                resources: Some(self.claim_resources()),
+                ..PersistentVolumeClaimSpec::default()
+            }),
+            status: None,
+        }
     }
 
-    pub fn budget(&self, min_available: u8) -> Value {
-        let selector = json!({"matchLabels": self.role_selector(Set::Voter(1))});
-        let spec = json!({"spec": {"minAvailable": min_available, "selector": selector}});
-        self.object::<PodDisruptionBudget>(&self.names.of(part::VOTERS), spec)
+    /// The size that each member's claim should ask for.
+    pub fn claim_resources(&self) -> VolumeResourceRequirements {
+        let size = Quantity(self.spec.storage.size.clone());
+        VolumeResourceRequirements {
+            requests: Some([("storage".into(), size)].into()),
+            limits: None,
+        }
     }
 
-    /// A digest of what the user asked of a set's pods. It leaves out how this release renders
-    /// that, so that upgrading the operator restarts nothing.
+    /// The PodDisruptionBudget that keeps evictions from leaving fewer voters than this.
+    pub fn budget(&self, min_available: u8) -> PodDisruptionBudget {
+        PodDisruptionBudget {
+            metadata: self.metadata(self.names.of(part::VOTERS)),
+            spec: Some(PodDisruptionBudgetSpec {
+                min_available: Some(IntOrString::Int(min_available.into())),
+                selector: Some(selector(self.role_labels(Set::Voter(1)))),
+                ..PodDisruptionBudgetSpec::default()
+            }),
+            status: None,
+        }
+    }
+
+    /// A digest of what the user asked of a set's pods. A pod with another revision is restarted.
+    ///
+    /// It leaves out how this release renders the pods, so that upgrading the operator restarts
+    /// nothing. For the same reason, the keys and the shape of what is digested must never change.
     pub fn revision(&self, set: Set) -> String {
-        let pod = self.options(set);
+        let pod = self.pod_options(set);
         let tls = self.spec.tls.as_ref();
         digest(json!({
             "image": self.image,
@@ -64,7 +103,7 @@ impl Blueprint<'_> {
             "tls": tls.map(|tls| json!([tls.secret_name, tls.client_auth, tls.is_required()])),
             "auth": self.spec.auth,
             "pod": pod,
-            // An empty value of these differs from none, as it replaces a default.
+            // A digest ignores empty values, but an empty value of these replaces a default.
             "replaced": [
                 pod.affinity.is_some(),
                 pod.resources.is_some(),
@@ -74,115 +113,80 @@ impl Blueprint<'_> {
         }))
     }
 
-    pub(super) fn options(&self, set: Set) -> &PodOptions {
-        let own = self.spec.observers.pod.as_ref().filter(|_| set == Set::Observers);
-        own.unwrap_or(&self.spec.pod)
+    /// Observers share `spec.pod` unless they have options of their own.
+    pub(super) fn pod_options(&self, set: Set) -> &PodOptions {
+        match set {
+            Set::Voter(_) => &self.spec.pod,
+            Set::Observers => self.spec.observers.pod.as_ref().unwrap_or(&self.spec.pod),
+        }
     }
 
-    pub fn template(&self, set: Set) -> Value {
-        let options = self.options(set);
-        let mut labels = json!(options.labels);
-        labels["app.kubernetes.io/name"] = "consort".into();
-        labels[label::ENSEMBLE] = json!(self.names.ensemble);
-        labels[label::ROLE] = set.role().into();
-        labels[label::REVISION] = self.revision(set).into();
-        if let Set::Voter(id) = set {
-            labels[label::ID] = id.to_string().into();
-        }
-        let mut annotations = json!(options.annotations);
-        annotations["kubectl.kubernetes.io/default-container"] = "consort".into();
-        annotations[annotation::ZOO_CFG] = self.zoo_cfg().into();
+    /// The template of a set's pods.
+    pub fn template(&self, set: Set) -> PodTemplateSpec {
+        let options = self.pod_options(set);
+        // The user's labels and annotations come first, so that the operator's replace them.
+        let mut labels = options.labels.clone();
+        labels.extend(self.set_labels(set));
+        labels.insert(APP_NAME_LABEL.into(), "consort".into());
+        labels.insert(label::REVISION.into(), self.revision(set));
+        let mut annotations = options.annotations.clone();
+        annotations.insert("kubectl.kubernetes.io/default-container".into(), CONTAINER.into());
+        annotations.insert(annotation::ZOO_CFG.into(), self.zoo_cfg());
 
-        let mut spec = self.pod_spec(options, self.server(set), self.mounts());
-        let peers = json!({"matchLabels": self.role_selector(set)});
-        let apart = json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [
-            {"weight": 100, "podAffinityTerm": {"labelSelector": peers, "topologyKey": HOST}},
-        ]}});
-        let spread = [label::ZONE, HOST].map(|key| {
-            json!({
-                "maxSkew": 1,
-                "topologyKey": key,
-                "whenUnsatisfiable": "ScheduleAnyway",
-                "labelSelector": peers,
-            })
+        let affinity = options.affinity.clone().unwrap_or_else(|| self.prefer_separate_nodes(set));
+        let spread = options.topology_spread_constraints.clone().unwrap_or_else(|| {
+            vec![self.prefer_spread(set, label::ZONE), self.prefer_spread(set, HOSTNAME_LABEL)]
         });
-        spec["affinity"] = options.affinity.as_ref().map_or(apart, |own| json!(own));
-        spec["topologySpreadConstraints"] =
-            options.topology_spread_constraints.as_ref().map_or(json!(spread), |own| json!(own));
-        let metadata = json!({"labels": labels, "annotations": annotations});
-        without_nulls(json!({"metadata": metadata, "spec": spec}))
-    }
-
-    fn server(&self, set: Set) -> Value {
-        let (id, offset) = match set {
-            Set::Voter(id) => (id.to_string(), 0),
-            Set::Observers => ("$(POD_INDEX)".to_owned(), FIRST_OBSERVER),
-        };
-        let zoo_cfg = format!("{}/zoo.cfg", path::CONFIG);
-        let index = "metadata.labels['apps.kubernetes.io/pod-index']";
-        let from_pod = |name: &str, field: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}});
-        // The home follows the pod, so that it is right in a copy of this template too. It is no
-        // key of zoo.cfg because the released image would refuse one.
-        let home = format!("{}.$(POD_NAMESPACE).svc", self.names.of(part::PEERS));
-        let mut env = vec![
-            from_pod("POD_INDEX", index),
-            from_pod("POD_NAMESPACE", "metadata.namespace"),
-            json!({"name": "CONSORT_HOME", "value": home}),
-        ];
-        env.extend(self.command_line_defaults());
-        let internal = [("peer", port::PEER), ("admin", port::ADMIN), ("metrics", port::METRICS)];
-        let ports = self.client_ports().into_iter().chain(internal);
-        let ports = ports.map(|(name, number)| json!({"name": name, "containerPort": number}));
-        let probe = |path: &str, period: u32, failures: u32| {
-            json!({
-                "httpGet": {"path": path, "port": "metrics"},
-                "periodSeconds": period,
-                "timeoutSeconds": 3,
-                "failureThreshold": failures,
-            })
-        };
-        json!({
-            "command": ["consort", "serve", zoo_cfg, "--id", id, "--id-offset", offset.to_string()],
-            "env": env,
-            "ports": Value::from_iter(ports),
-            // An hour to load a snapshot. An election is over before it makes anyone unready.
-            "startupProbe": probe("/healthz", 1, 3600),
-            "readinessProbe": probe("/readyz", 1, 3),
-            "livenessProbe": probe("/healthz", 10, 6),
-        })
-    }
-
-    /// Lets `kubectl exec POD -- consort ...` work with no flags.
-    fn command_line_defaults(&self) -> impl Iterator<Item = Value> {
-        let tls = self.spec.tls.as_ref().filter(|tls| tls.is_required());
-        let auth = self
-            .spec
-            .auth
-            .as_ref()
-            .filter(|auth| auth.required && auth.super_user_secret.is_some());
-        let status = tls.map(|_| ("CONSORT_STATUS_PORT", port::METRICS.to_string()));
-        let login = auth.map(|_| ("CONSORT_SUPER_PASSWORD_FILE", path::SUPER_PASSWORD.to_owned()));
-        status.into_iter().chain(login).map(|(name, value)| json!({"name": name, "value": value}))
-    }
-
-    /// Separate volumes, so that a missing Secret does not keep new roots from arriving.
-    fn mounts(&self) -> Vec<Mount> {
-        let field = format!("metadata.annotations['{}']", annotation::ZOO_CFG);
-        let zoo_cfg = json!({"path": "zoo.cfg", "fieldRef": {"fieldPath": field}});
-        let mut mounts = vec![
-            (path::DATA, Value::Null),
-            (path::CONFIG, json!({"downwardAPI": {"items": [zoo_cfg]}})),
-            (path::SHARED, json!({"configMap": {"name": self.names.of(part::CONFIG)}})),
-            secret(path::MEMBER_TLS, &self.names.of(part::MEMBER_TLS)),
-        ];
-        if let Some(tls) = &self.spec.tls {
-            let issued = self.names.of(part::SERVER_TLS);
-            mounts.push(secret(path::SERVER_TLS, tls.secret_name.as_ref().unwrap_or(&issued)));
+        let mounts = self.server_mounts();
+        PodTemplateSpec {
+            metadata: Some(ObjectMeta {
+                labels: Some(labels),
+                annotations: Some(annotations),
+                ..ObjectMeta::default()
+            }),
+            spec: Some(PodSpec {
+                affinity: Some(affinity),
+                topology_spread_constraints: Some(spread),
+                ..pod_spec(options, self.server_container(set, &mounts), &mounts)
+            }),
         }
-        if let Some(auth) = &self.spec.auth {
-            mounts.extend(auth.users_secret.iter().map(|name| secret(path::USERS, name)));
-            mounts.extend(auth.super_user_secret.iter().map(|name| secret(path::SUPER_USER, name)));
+    }
+
+    /// The labels that select the pods of this set and of no other.
+    fn set_labels(&self, set: Set) -> StringMap {
+        let mut labels = self.role_labels(set);
+        if let Set::Voter(id) = set {
+            labels.insert(label::ID.into(), id.to_string());
         }
-        mounts
+        labels
+    }
+
+    /// It is only a preference, so that an Ensemble also starts on a cluster with few nodes.
+    fn prefer_separate_nodes(&self, set: Set) -> Affinity {
+        let term = WeightedPodAffinityTerm {
+            weight: 100,
+            pod_affinity_term: PodAffinityTerm {
+                label_selector: Some(selector(self.role_labels(set))),
+                topology_key: HOSTNAME_LABEL.into(),
+                ..PodAffinityTerm::default()
+            },
+        };
+        Affinity {
+            pod_anti_affinity: Some(PodAntiAffinity {
+                preferred_during_scheduling_ignored_during_execution: Some(vec![term]),
+                required_during_scheduling_ignored_during_execution: None,
+            }),
+            ..Affinity::default()
+        }
+    }
+
+    fn prefer_spread(&self, set: Set, topology_key: &str) -> TopologySpreadConstraint {
+        TopologySpreadConstraint {
+            max_skew: 1,
+            topology_key: topology_key.into(),
+            when_unsatisfiable: "ScheduleAnyway".into(),
+            label_selector: Some(selector(self.role_labels(set))),
+            ..TopologySpreadConstraint::default()
+        }
     }
 }

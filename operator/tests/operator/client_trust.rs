@@ -25,10 +25,10 @@ fn demanding_certificates_closes_the_plain_port_unless_the_spec_keeps_it_open() 
     ] {
         let ensemble = ensemble(json!({"tls": tls}));
         let blueprint = blueprint(&ensemble);
-        let template = blueprint.template(Set::Voter(1));
+        let template = json!(blueprint.template(Set::Voter(1)));
         let zoo_cfg = template["metadata"]["annotations"][annotation::ZOO_CFG].as_str().unwrap();
         assert_eq!(zoo_cfg.contains("clientPortAddress=127.0.0.1"), is_closed, "{tls}");
-        let ports = blueprint.services()[0]["spec"]["ports"].to_string();
+        let ports = json!(blueprint.services())[0]["spec"]["ports"].to_string();
         assert_eq!(ports.contains("2181"), !is_closed, "{tls}");
     }
     // A default would be stored, and then pass for something that was written.
@@ -68,7 +68,7 @@ fn the_clients_ca_outlives_the_ensemble_exactly_when_the_data_does() {
     assert_eq!(unowned_secrets(&mut snapshot), FOR_CLIENTS);
     snapshot.ensemble = Arc::new(ensemble(json!({"tls": {}, "storage": {"reclaim": "Delete"}})));
     assert_eq!(unowned_secrets(&mut snapshot), [""; 0]);
-    // They are now owned, as the released operator left them.
+    // They start out owned, which is how the released operator leaves them.
     snapshot.ensemble = Arc::new(ensemble(json!({"tls": {}})));
     assert_eq!(unowned_secrets(&mut snapshot), FOR_CLIENTS);
 }

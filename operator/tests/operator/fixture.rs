@@ -11,6 +11,7 @@ use consort_operator::plan::Reason;
 use consort_operator::render::{Blueprint, Installation};
 use consort_operator::upkeep::Upkeep;
 use kube::ResourceExt;
+use serde::Serialize;
 use serde_json::{Value, from_value, json};
 
 pub static INSTALLATION: LazyLock<Installation> = LazyLock::new(|| Installation {
@@ -46,8 +47,8 @@ pub fn run_voter(snapshot: &mut Snapshot, id: u8) {
     put(&mut snapshot.objects.pods, pod);
 }
 
-pub fn put<K: Kind>(objects: &mut Vec<Arc<K>>, object: Value) {
-    let object: K = from_value(object).unwrap();
+pub fn put<K: Kind>(objects: &mut Vec<Arc<K>>, object: impl Serialize) {
+    let object: K = from_value(json!(object)).unwrap();
     objects.retain(|other| other.name_any() != object.name_any());
     objects.push(Arc::new(object));
 }

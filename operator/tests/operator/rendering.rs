@@ -3,6 +3,7 @@ use std::fs;
 use consort_config::Config;
 use consort_operator::api::names::Set;
 use consort_operator::api::{Ensemble, annotation, request};
+use consort_operator::json::digest;
 use consort_operator::plan::Record;
 use consort_operator::render::{Blueprint, Installation};
 use kube::ResourceExt;
@@ -16,11 +17,11 @@ const VOTER: Set = Set::Voter(1);
 /// What the server makes of the files in an observer's pod.
 fn as_the_server_reads_it(ensemble: &Ensemble) -> Config {
     let (blueprint, directory) = (blueprint(ensemble), tempfile::tempdir().unwrap());
-    let template = blueprint.template(Set::Observers);
+    let template = json!(blueprint.template(Set::Observers));
     let text = template["metadata"]["annotations"][annotation::ZOO_CFG].as_str().unwrap();
     let shared = blueprint.config_map(&[1, 2, 3].into(), "");
     let path = |name| directory.path().join(name);
-    fs::write(path("servers.cfg"), shared["data"]["servers.cfg"].as_str().unwrap()).unwrap();
+    fs::write(path("servers.cfg"), &shared.data.unwrap()["servers.cfg"]).unwrap();
     fs::write(
         path("zoo.cfg"),
         text.replace("/etc/consort/shared", directory.path().to_str().unwrap()),
@@ -56,7 +57,7 @@ fn a_setting_cannot_add_or_swallow_a_line() {
 
 #[test]
 fn settings_that_would_stop_the_server_are_refused_before_any_pod_gets_them() {
-    let check = |config: Value| blueprint(&ensemble(json!({"config": config}))).check_config();
+    let check = |config: Value| blueprint(&ensemble(json!({"config": config}))).validate_config();
     for (config, named) in [
         (json!({"tickTime": "soon"}), "tickTime"),
         (json!({"sasl.serverconfig": "x\ndataDir=/tmp"}), "control character"),
@@ -64,7 +65,7 @@ fn settings_that_would_stop_the_server_are_refused_before_any_pod_gets_them() {
         (json!({"zookeeper.dataDir": "/tmp"}), "the operator owns"),
         (json!({"zookeeper.zookeeper.dynamicConfigFile": "/missing"}), "the operator owns"),
     ] {
-        assert!(check(config.clone()).unwrap_err().contains(named), "{config}");
+        assert!(check(config.clone()).unwrap_err().to_string().contains(named), "{config}");
     }
     assert!(check(json!({"tickTiem": "1"})).unwrap()[0].starts_with("tickTiem: "));
 }
@@ -112,4 +113,21 @@ fn a_backups_path_cannot_name_a_secret_in_the_jobs_environment() {
     let job = blueprint(&ensemble).backup_job("now").unwrap();
     let args = &job["spec"]["template"]["spec"]["containers"][0]["args"];
     assert_eq!(args[1], "--out=s3://b/$$(AWS_SECRET_ACCESS_KEY)/");
+}
+
+#[test]
+fn the_pod_template_does_not_change_by_accident() {
+    // If this changes, every Ensemble reports `updateWaiting` once its operator is upgraded.
+    assert_eq!(digest(blueprint(&ensemble(json!({}))).template(VOTER)), "dcf5f72c25");
+}
+
+#[test]
+fn a_claim_template_holds_only_what_the_spec_asks_for() {
+    let set = json!(blueprint(&ensemble(json!({}))).stateful_set(VOTER, 1));
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
+    assert_eq!(
+        set["spec"]["volumeClaimTemplates"],
+        json!([{"metadata": {"name": "data"}, "spec": spec}])
+    );
 }
