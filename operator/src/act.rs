@@ -2,61 +2,140 @@
 
 use std::net::SocketAddr;
 
-use consort_admin::{Addresses, Founding, HandOver, MembershipChange, Reason};
+use consort_admin::{Addresses, Client, Founding, HandOver, MembershipChange, Reason};
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tracing::debug;
 
 use crate::api::names::{Set, part, port};
 use crate::api::{annotation, label};
-use crate::cluster::{Cluster, Error, Kind, Verb, Write};
-use crate::observe::members::{Admin, Answers, Hosts};
-use crate::observe::{Snapshot, named};
+use crate::cluster::{self, Cluster, Kind, Verb, Write};
+use crate::observe::members::{Admin, Answers, Hosts, NoAnswer};
+use crate::observe::{Snapshot, named, with_causes};
 use crate::plan::{Record, Removal, Step};
 use crate::render::Blueprint;
 use crate::upkeep::ensure;
 
+/// Why a pass could not do what it planned.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A call to the API server failed.
+    #[error(transparent)]
+    Cluster(#[from] cluster::Error),
+    /// An object or a member that the step needs no longer exists.
+    #[error("what the step needs has gone")]
+    Gone,
+    /// The object to delete is terminating already, and has yet to go.
+    #[error("a finalizer holds an object that is being deleted")]
+    HeldByFinalizer,
+    /// A member refused the step, or did not answer.
+    #[error("the request to {pod} failed")]
+    Member {
+        /// The member's pod.
+        pod: String,
+        /// What it said, or why it said nothing.
+        source: consort_admin::Error,
+    },
+    /// A member answers on its plain port only, which is not enough to take a step on.
+    #[error("the admin port of {pod} fails")]
+    AdminPort {
+        /// The member's pod.
+        pod: String,
+        /// What came of asking it.
+        source: NoAnswer,
+    },
+}
+
+/// What an [`Error`] means for the status, and for the next pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    /// Something changed since it was read. The next pass will see that, and nobody is told.
+    Outdated,
+    /// Refused for now, and for a good reason. The conditions say so after "Not yet".
+    NotYet,
+    /// A person may have to act. The conditions have the reason `ChangeFailed`.
+    Failed,
+}
+
+impl Error {
+    /// Whether to plan again at once, to wait, or to raise the alarm.
+    pub fn severity(&self) -> Severity {
+        match self {
+            Self::Cluster(cluster::Error::Outdated { .. }) | Self::Gone => Severity::Outdated,
+            Self::Cluster(cluster::Error::NotYet { .. }) => Severity::NotYet,
+            Self::Cluster(cluster::Error::Failed { .. }) => Severity::Failed,
+            Self::Member { source: consort_admin::Error::Refused(refusal), .. } => {
+                match refusal.reason {
+                    Reason::Invalid => Severity::Failed,
+                    Reason::NoQuorum => Severity::NotYet,
+                    _ => Severity::Outdated,
+                }
+            }
+            Self::Member { .. } | Self::AdminPort { .. } | Self::HeldByFinalizer => {
+                Severity::NotYet
+            }
+        }
+    }
+}
+
+/// Takes steps for one Ensemble.
 pub struct Actor<'a> {
+    /// For steps that write Kubernetes objects.
     pub cluster: &'a Cluster,
+    /// For steps that members take.
     pub admin: &'a Admin,
+    /// Renders the objects that a step creates.
     pub blueprint: &'a Blueprint<'a>,
-    /// Straight from the API server, as the cache holds only parts of objects.
+    /// What the step was planned on. It must come straight from the API server, as the cache holds
+    /// only parts of objects.
     pub snapshot: &'a Snapshot,
 }
 
 impl Actor<'_> {
+    /// Makes the step's calls to members and then its writes, and stops at the first that fails.
     pub async fn take(&self, step: &Step) -> Result<(), Error> {
-        let member = |id| self.admin.member(id).ok_or_else(gone);
-        let (namespace, writes) =
-            (&self.snapshot.names.namespace, self.writes(step).ok_or_else(gone)?);
+        let writes = self.writes(step).ok_or(Error::Gone)?;
         match step {
             Step::Found(founding) => self.found(founding).await?,
-            Step::Reconfigure { leader, change } => {
-                member(*leader)?.change_membership(change).await.map(drop).map_err(refusal)?;
-            }
-            &Step::Guarded { leader, version, .. } => {
-                // Each new version wakes every watcher of the configuration, so a step that is
-                // refused, or has nothing left to do, must not make one at each try.
-                if writes.is_empty() {
-                    return Err(Error::NotYet(
-                        "a finalizer holds an object that is being deleted".into(),
-                    ));
-                }
-                for write in &writes {
-                    self.cluster.rehearse(namespace, write).await?;
-                }
-                let change = MembershipChange { expected_version: version, ..Default::default() };
-                member(leader)?.change_membership(&change).await.map(drop).map_err(refusal)?;
-            }
+            Step::Reconfigure { leader, change } => self.reconfigure(*leader, change).await?,
+            Step::Guarded { leader, version, .. } => self.guard(*leader, *version, &writes).await?,
             Step::HandOver { leader, to } => {
-                member(*leader)?.hand_over(&HandOver { to: *to }).await.map_err(refusal)?;
+                let outcome = self.member(*leader)?.hand_over(&HandOver { to: *to }).await;
+                outcome.map_err(|source| self.member_error(*leader, source))?;
             }
             _ => {}
         }
         for write in &writes {
-            self.cluster.write(namespace, write).await?;
+            self.cluster.write(&self.snapshot.names.namespace, write).await?;
         }
         Ok(())
+    }
+
+    /// Moves the membership on from `version`, so that no change which was planned on it can land.
+    async fn guard(&self, leader: u8, version: u64, writes: &[Write]) -> Result<(), Error> {
+        // Each new version wakes every watcher of the configuration, so a step that is refused, or
+        // has nothing left to do, must not make one at each try.
+        if writes.is_empty() {
+            return Err(Error::HeldByFinalizer);
+        }
+        for write in writes {
+            self.cluster.rehearse(&self.snapshot.names.namespace, write).await?;
+        }
+        let no_change = MembershipChange { expected_version: version, ..Default::default() };
+        self.reconfigure(leader, &no_change).await
+    }
+
+    async fn reconfigure(&self, leader: u8, change: &MembershipChange) -> Result<(), Error> {
+        let outcome = self.member(leader)?.change_membership(change).await;
+        outcome.map(drop).map_err(|source| self.member_error(leader, source))
+    }
+
+    fn member(&self, id: u8) -> Result<&Client, Error> {
+        self.admin.member(id).ok_or(Error::Gone)
+    }
+
+    fn member_error(&self, id: u8, source: consort_admin::Error) -> Error {
+        Error::Member { pod: self.snapshot.names.pod(id), source }
     }
 
     /// `None` if something that the step needs has gone.
@@ -69,18 +148,7 @@ impl Actor<'_> {
             Step::Record(record) => vec![self.record(record)],
             Step::Budget(Some(least)) => ensure(&objects.budgets, [blueprint.budget(*least)]),
             Step::Budget(None) => delete(named(&objects.budgets, &names.of(part::VOTERS))?),
-            Step::Scale(scales) => {
-                // Changes nothing, but fails if the budget that allowed for these pods has changed.
-                let budget = named(&objects.budgets, &names.of(part::VOTERS));
-                let check = budget.map(|read| Write::to(Verb::Patch, read).unless_changed(read));
-                let scale = |&(set, n): &(Set, u8)| match existing(set) {
-                    Some(read) => Write::to(Verb::Patch, read)
-                        .unless_changed(read)
-                        .with(&["spec", "replicas"], n),
-                    None => create(blueprint.stateful_set(set, n)),
-                };
-                check.into_iter().chain(scales.iter().map(scale)).collect()
-            }
+            Step::Scale(scales) => self.scale(scales),
             Step::Update(set) => vec![self.update(*set, json!(existing(*set)?))],
             Step::Remove(set) => delete(existing(*set)?),
             Step::Guarded { step, .. } => self.writes(step)?,
@@ -109,6 +177,26 @@ impl Actor<'_> {
         })
     }
 
+    fn scale(&self, scales: &[(Set, u8)]) -> Vec<Write> {
+        let Snapshot { names, objects, .. } = self.snapshot;
+        let mut writes = Vec::new();
+        // This changes nothing, but fails if the budget that allowed for these pods has changed.
+        if let Some(budget) = named(&objects.budgets, &names.of(part::VOTERS)) {
+            writes.push(Write::to(Verb::Patch, budget).unless_changed(budget));
+        }
+        for &(set, replicas) in scales {
+            writes.push(match named(&objects.sets, &names.set(set)) {
+                Some(read) => Write::to(Verb::Patch, read)
+                    .unless_changed(read)
+                    .with(&["spec", "replicas"], replicas),
+                None => {
+                    Write { verb: Verb::Create, object: self.blueprint.stateful_set(set, replicas) }
+                }
+            });
+        }
+        writes
+    }
+
     fn record(&self, record: &Record) -> Write {
         let Snapshot { names, objects, .. } = self.snapshot;
         let object = self.blueprint.record(record);
@@ -133,9 +221,13 @@ impl Actor<'_> {
 
     /// One founder's refusal must not keep the others from hearing.
     async fn found(&self, founding: &Founding) -> Result<(), Error> {
-        let founders = founding.members.iter().filter_map(|member| self.admin.impatient(member.id));
-        let calls = founders.map(|founder| async move { founder.found(founding).await });
-        join_all(calls).await.into_iter().try_for_each(|outcome| outcome.map_err(refusal))
+        let calls = founding.members.iter().map(|founder| async move {
+            let Some(client) = self.admin.member_with_short_deadline(founder.id) else {
+                return Ok(());
+            };
+            client.found(founding).await.map_err(|source| self.member_error(founder.id, source))
+        });
+        join_all(calls).await.into_iter().collect()
     }
 }
 
@@ -143,10 +235,10 @@ impl Actor<'_> {
 pub async fn hint_addresses(admin: &Admin, hosts: &Hosts, answers: &Answers) {
     let peer = |(&id, &host)| (id, SocketAddr::new(host, port::PEER));
     let addresses = &Addresses::from_iter(hosts.iter().map(peer));
-    let listeners = answers.keys().filter_map(|&id| admin.impatient(id));
+    let listeners = answers.keys().filter_map(|&id| admin.member_with_short_deadline(id));
     let calls = listeners.map(|member| async move { member.hint_addresses(addresses).await });
     for error in join_all(calls).await.into_iter().filter_map(Result::err) {
-        debug!("Cannot pass on addresses: {error}");
+        debug!("Cannot pass on addresses: {}", with_causes(&error));
     }
 }
 
@@ -154,19 +246,4 @@ pub async fn hint_addresses(admin: &Admin, hosts: &Hosts, answers: &Answers) {
 fn delete(object: &impl Kind) -> Vec<Write> {
     let is_there = object.meta().deletion_timestamp.is_none();
     Vec::from_iter(is_there.then(|| Write::to(Verb::Delete, object)))
-}
-
-fn gone() -> Error {
-    Error::Outdated("what the step needs has gone".into())
-}
-
-fn refusal(error: consort_admin::Error) -> Error {
-    match error {
-        consort_admin::Error::Refused(refusal) => match refusal.reason {
-            Reason::Invalid => Error::Failed(format!("A member refuses: {refusal}")),
-            Reason::NoQuorum => Error::NotYet(refusal.message),
-            _ => Error::Outdated(refusal.message),
-        },
-        other => Error::NotYet(other.to_string()),
-    }
 }

@@ -8,33 +8,45 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::ResourceExt;
 
+use crate::act::{Error, Severity};
 use crate::api::names::{Set, part};
 use crate::api::{EnsembleStatus, MemberStatus, annotation, condition, label};
-use crate::cluster::Error;
 use crate::json::digest;
-use crate::observe::{Place, Snapshot, bytes, job_state, requested_size};
+use crate::observe::{Place, Snapshot, bytes, job_state, requested_size, with_causes};
 use crate::plan::{JobState, Plan, Reason, Step, View, majority};
 use crate::render::Blueprint;
 
+/// What a status is made from. All but `errors` must come from the same look at the Ensemble.
 pub struct Report<'a> {
+    /// Gives the connect strings and the image.
     pub blueprint: &'a Blueprint<'a>,
+    /// Gives the last status, and the objects that planning does not read.
     pub snapshot: &'a Snapshot,
+    /// Gives the leader, and each member's health.
     pub view: &'a View<'a>,
+    /// What the operator would do next, which gives most conditions their reason.
     pub plan: &'a Plan,
+    /// Where each member's pod runs.
     pub places: &'a BTreeMap<u8, Place>,
+    /// When the first certificate that the operator issued expires, in seconds since 1970.
     pub certificate_expiry: Option<i64>,
     /// What went wrong in acting.
     pub errors: &'a [Error],
 }
 
-/// A condition's truth, reason and message.
-struct Verdict(bool, String, String);
+/// A condition, before it has a type and times.
+struct Verdict {
+    is_true: bool,
+    reason: String,
+    message: String,
+}
 
-fn verdict(holds: bool, reason: &str, message: impl Into<String>) -> Verdict {
-    Verdict(holds, reason.into(), message.into())
+fn verdict(is_true: bool, reason: &str, message: impl Into<String>) -> Verdict {
+    Verdict { is_true, reason: reason.into(), message: message.into() }
 }
 
 impl Report<'_> {
+    /// The whole status, which equals the last one if nothing worth telling has changed.
     pub fn status(&self) -> EnsembleStatus {
         let Self { blueprint, snapshot, view, .. } = self;
         let members = self.members();
@@ -79,10 +91,11 @@ impl Report<'_> {
 
     fn members(&self) -> Vec<MemberStatus> {
         let view = self.view;
-        let known = view.membership.iter().flat_map(|membership| &membership.members);
-        let ids = BTreeSet::from_iter(view.want.ids().chain(known.map(|member| member.id)));
+        let known = view.members().iter().map(|member| member.id);
+        let ids = BTreeSet::from_iter(view.want.ids().chain(known));
         let member = |id| {
             let (answer, ready) = (view.seen.answers.get(&id), view.is_live(id));
+            // Founders start as voters, and any later member as an observer.
             let is_first_voter = view.membership.is_none() && Set::of(id) != Set::Observers;
             let unlisted = if is_first_voter { Role::Voter } else { Role::Observer };
             MemberStatus {
@@ -99,8 +112,9 @@ impl Report<'_> {
         ids.into_iter().map(member).collect()
     }
 
-    fn condition(&self, type_: &str, Verdict(holds, reason, message): Verdict) -> Condition {
-        let status = if holds { "True" } else { "False" }.to_owned();
+    fn condition(&self, type_: &str, verdict: Verdict) -> Condition {
+        let Verdict { is_true, reason, message } = verdict;
+        let status = if is_true { "True" } else { "False" }.to_owned();
         let before =
             self.previous().and_then(|it| it.condition(type_)).filter(|it| it.status == status);
         let now = || time(self.snapshot.now.as_second()).unwrap_or(Time(self.snapshot.now));
@@ -114,18 +128,24 @@ impl Report<'_> {
         }
     }
 
-    fn planned(&self, holds: bool) -> Verdict {
-        let mut message = self.plan.message.clone();
-        let delay = self.errors.iter().find(|error| matches!(error, Error::NotYet(_)));
-        if let Some(why) = delay.filter(|_| self.plan.step != Step::Nothing) {
+    /// A verdict with the plan's reason and message, and with whatever holds up its step.
+    fn planned(&self, is_true: bool) -> Verdict {
+        let mut message = self.plan.to_string();
+        if self.plan.step != Step::Nothing
+            && let Some(why) = self.first_error(Severity::NotYet)
+        {
             message += &format!(". Not yet: {why}");
         }
-        Verdict(holds, format!("{:?}", self.plan.reason), message)
+        Verdict { is_true, reason: format!("{:?}", self.plan.reason), message }
     }
 
-    fn failure(&self, holds: bool) -> Option<Verdict> {
-        let failure = self.errors.iter().find(|error| matches!(error, Error::Failed(_)))?;
-        Some(verdict(holds, "ChangeFailed", failure.to_string()))
+    fn failure(&self, is_true: bool) -> Option<Verdict> {
+        Some(verdict(is_true, "ChangeFailed", self.first_error(Severity::Failed)?))
+    }
+
+    fn first_error(&self, severity: Severity) -> Option<String> {
+        let error = self.errors.iter().find(|error| error.severity() == severity)?;
+        Some(with_causes(error))
     }
 
     fn ready(&self) -> Verdict {
@@ -155,27 +175,36 @@ impl Report<'_> {
     }
 
     fn progressing(&self) -> Verdict {
-        match self.blueprint.spec.paused {
-            true => {
-                verdict(false, "Paused", "The operator changes nothing while spec.paused is set")
-            }
-            false => self.planned(self.plan.reason.is_progress()),
+        if self.blueprint.spec.paused {
+            verdict(false, "Paused", "The operator changes nothing while spec.paused is set")
+        } else {
+            self.planned(self.plan.reason.is_progress())
         }
     }
 
     fn degraded(&self) -> Verdict {
-        let trouble = || self.plan.reason.is_trouble().then(|| self.planned(true));
-        let backup = || {
-            let newest = self
-                .backup_jobs()
-                .filter(|job| !matches!(job_state(job), JobState::Pending | JobState::Running));
-            let newest = newest.max_by_key(|job| job.creation_timestamp())?;
-            let message = format!("Job {} failed; its log says why", newest.name_any());
-            (job_state(newest) != JobState::Succeeded)
-                .then(|| verdict(true, "BackupFailed", message))
-        };
-        let found = self.failure(true).or_else(trouble).or_else(backup);
-        found.unwrap_or_else(|| verdict(false, "AsExpected", "Nothing needs attention"))
+        if let Some(failure) = self.failure(true) {
+            failure
+        } else if self.plan.reason.is_trouble() {
+            self.planned(true)
+        } else if let Some(job) = self.failed_backup() {
+            verdict(
+                true,
+                "BackupFailed",
+                format!("Job {} failed; its log says why", job.name_any()),
+            )
+        } else {
+            verdict(false, "AsExpected", "Nothing needs attention")
+        }
+    }
+
+    /// The last backup Job to have ended, if it failed.
+    fn failed_backup(&self) -> Option<&Job> {
+        let has_ended =
+            |job: &&Job| !matches!(job_state(job), JobState::Pending | JobState::Running);
+        let newest =
+            self.backup_jobs().filter(has_ended).max_by_key(|job| job.creation_timestamp())?;
+        (job_state(newest) != JobState::Succeeded).then_some(newest)
     }
 
     /// Whether the quorum would outlast the loss of any one voter, node or zone.
@@ -207,17 +236,17 @@ impl Report<'_> {
     }
 
     fn memory_pressure(&self) -> Verdict {
-        const WAY_OUT: &str = "Raise the memory limit in spec.pod.resources, or delete znodes";
+        const ADVICE: &str = "Raise the memory limit in spec.pod.resources, or delete znodes";
         let answers = self.view.seen.answers.values();
         let reports = answers.filter_map(|answer| Some((answer.id, answer.tree_memory?)));
         if reports.clone().any(|(_, memory)| memory.is_full()) {
-            let message = format!("Writes that grow the tree are refused. {WAY_OUT}");
+            let message = format!("Writes that grow the tree are refused. {ADVICE}");
             return verdict(true, "TreeFull", message);
         }
         match reports.min_by_key(|(_, memory)| memory.capacity_bytes) {
             Some((id, memory)) if memory.is_nearly_full() => {
                 let pod = self.snapshot.names.pod(id);
-                let message = format!("The tree takes over 80% of what {pod} can hold. {WAY_OUT}");
+                let message = format!("The tree takes over 80% of what {pod} can hold. {ADVICE}");
                 verdict(true, "TreeNearlyFull", message)
             }
             Some(_) => verdict(false, "HasRoom", "The tree has room to grow"),
@@ -225,6 +254,7 @@ impl Report<'_> {
         }
     }
 
+    /// Whether a requested restart would give members another image or pod template.
     fn is_update_waiting(&self) -> bool {
         let blueprint = self.blueprint;
         let is_rendered_otherwise = self.snapshot.sets().any(|(set, object)| {
@@ -234,7 +264,8 @@ impl Report<'_> {
                     != Some(&digest(blueprint.template(set)))
         });
         let has_old_image = blueprint.image != blueprint.installation.image;
-        is_rendered_otherwise || blueprint.spec.image.is_none() && has_old_image
+        let is_pinned_to_old_image = blueprint.spec.image.is_none() && has_old_image;
+        is_rendered_otherwise || is_pinned_to_old_image
     }
 
     /// A leader that reports no version runs a release that knows only the first.
@@ -276,33 +307,56 @@ fn time(second: i64) -> Option<Time> {
     Timestamp::from_second(second).ok().map(Time)
 }
 
-/// What deserves an Event in a change of status: whether it is a warning, its reason, its note.
-pub fn news(before: &EnsembleStatus, after: &EnsembleStatus) -> Vec<(bool, String, String)> {
-    let mut news = Vec::new();
-    if let Some(leader) = after.leader.as_ref().filter(|_| after.leader != before.leader) {
-        news.push((false, "LeaderElected".into(), format!("{leader} leads")));
+/// Something to record as a Kubernetes Event, and to log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// Its type is `Warning`, and not `Normal`.
+    pub is_warning: bool,
+    /// One word in CamelCase, as in a condition.
+    pub reason: String,
+    /// The text for people.
+    pub note: String,
+}
+
+impl From<&Plan> for Event {
+    fn from(plan: &Plan) -> Self {
+        let reason = format!("{:?}", plan.reason);
+        Self { is_warning: plan.reason.is_trouble(), reason, note: plan.to_string() }
     }
+}
+
+/// What deserves an Event in a change of status. Nothing is told again while it stays as it is.
+pub fn events(before: &EnsembleStatus, after: &EnsembleStatus) -> Vec<Event> {
+    let mut events = Vec::new();
+    if let Some(leader) = &after.leader
+        && after.leader != before.leader
+    {
+        let note = format!("{leader} leads");
+        events.push(Event { is_warning: false, reason: "LeaderElected".into(), note });
+    }
+
+    let event = |type_, is_warning| {
+        let Condition { reason, message, .. } = after.condition(type_)?;
+        Some(Event { is_warning, reason: reason.clone(), note: message.clone() })
+    };
+    let has_new_reason = |type_| {
+        before.condition(type_).map(|it| &it.reason) != after.condition(type_).map(|it| &it.reason)
+    };
     let is_ready = after.is(condition::READY);
-    // Every roll costs some resilience, which is news only if it stays lost.
-    let worth_telling = [
-        (condition::READY, true, is_ready),
-        (condition::DEGRADED, true, true),
-        (condition::MEMORY_PRESSURE, true, true),
-        (condition::RESILIENT, false, is_ready),
-    ];
-    for (type_, truth, applies) in worth_telling {
-        let Some(now) = after.condition(type_).filter(|_| applies && after.is(type_) == truth)
-        else {
-            continue;
-        };
-        let was_told = before.condition(type_).is_some_and(|then| {
-            let is_always_told = [condition::DEGRADED, condition::MEMORY_PRESSURE].contains(&type_);
-            let counted = is_always_told || before.is(condition::READY);
-            counted && (type_ == condition::READY || then.reason == now.reason)
-        });
-        if !was_told {
-            news.push((type_ != condition::READY, now.reason.clone(), now.message.clone()));
+    let has_become_ready = is_ready && !before.is(condition::READY);
+
+    if has_become_ready {
+        events.extend(event(condition::READY, false));
+    }
+    for type_ in [condition::DEGRADED, condition::MEMORY_PRESSURE] {
+        if after.is(type_) && has_new_reason(type_) {
+            events.extend(event(type_, true));
         }
     }
-    news
+    // Every rolling update costs some resilience, which is worth a warning only if it stays lost.
+    let stays_at_risk = is_ready && !after.is(condition::RESILIENT);
+    if stays_at_risk && (has_become_ready || has_new_reason(condition::RESILIENT)) {
+        events.extend(event(condition::RESILIENT, true));
+    }
+    events
 }

@@ -54,6 +54,7 @@ const PER_ENSEMBLE: [(&str, &str, Reading); 9] = [
     ),
 ];
 
+/// The figures of this replica. Each one's help text, in [`Self::new`], says what it counts.
 pub struct Metrics {
     pub reconciles: IntCounter,
     pub errors: IntCounter,
@@ -64,6 +65,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// Starts every figure at zero.
     pub fn new() -> Result<Arc<Self>> {
         let name = |name| format!("consort_operator_{name}");
         let buckets = vec![0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0];
@@ -84,6 +86,7 @@ impl Metrics {
         }))
     }
 
+    /// The answer to a scrape, in Prometheus' text format.
     pub fn text(&self) -> Result<String> {
         let registry = Registry::new();
         let own: [Box<dyn Collector>; 4] = [

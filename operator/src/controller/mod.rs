@@ -24,12 +24,12 @@ use kube::runtime::reflector::{ObjectRef, Store};
 use kube_lease_manager::LeaseManagerBuilder;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tracing::{Instrument, error_span, info};
 
 use self::dead_members::DeadMembers;
 use self::metrics::Metrics;
-use self::reconcile::{MOST_AT_WORK, Reconciler};
+pub use self::reconcile::{Outcome, Reconciler};
 use crate::api::names::Names;
 use crate::api::{Ensemble, OPERATOR};
 use crate::cluster::Cluster;
@@ -43,14 +43,19 @@ const RENEWAL_SECONDS: u64 = 2;
 /// One change comes as a burst of watch events.
 const DEBOUNCE: Duration = Duration::from_millis(20);
 
+/// What the command line decides.
 pub struct Options {
+    /// The operator's image, namespace and cluster.
     pub installation: Installation,
     /// The namespaces to serve; all, if there are none.
     pub namespaces: Vec<String>,
+    /// Whether to watch nodes for their zones, which needs a ClusterRole.
     pub read_nodes: bool,
     /// This replica's name in the lease.
     pub identity: String,
+    /// The name of the Lease that says which replica reconciles.
     pub lease: String,
+    /// Where to serve `/metrics` and `/healthz`.
     pub port: u16,
 }
 
@@ -87,7 +92,8 @@ pub async fn run(options: Options) -> Result<()> {
     // With nobody listening, the keeper releases the lease, so a standby need not wait it out.
     drop(held);
     match tokio::time::timeout(Duration::from_secs(5), keeper).await {
-        Ok(Ok(Err(cause))) => outcome.with_context(|| cause.to_string()),
+        // What went wrong in the keeper is the cause of losing the lease.
+        Ok(Ok(Err(cause))) => outcome.map_err(|error| anyhow::Error::new(cause).context(error)),
         _ => outcome,
     }
 }
@@ -143,20 +149,19 @@ async fn work(
     }
 }
 
+/// Makes a pass over each Ensemble at the start, at each change, and when the last pass asked for one.
 async fn control(
     options: &Options,
     client: Client,
     watched: Vec<Watched>,
     metrics: &Arc<Metrics>,
 ) -> Result<()> {
-    let reconciler = Arc::new(Reconciler {
-        cluster: Cluster::new(client.clone()),
-        plain: PlainClient::new()?,
-        installation: options.installation.clone(),
-        nodes: if options.read_nodes { Some(watch_nodes(client).await) } else { None },
-        turns: Semaphore::new(MOST_AT_WORK),
-    });
-    let (mut stores, mut loops) = (Vec::new(), Vec::new());
+    let cluster = Cluster::new(client.clone());
+    let nodes = if options.read_nodes { Some(watch_nodes(client).await) } else { None };
+    let installation = options.installation.clone();
+    let reconciler = Arc::new(Reconciler::new(cluster, PlainClient::new()?, installation, nodes));
+    let mut stores = Vec::new();
+    let mut loops = Vec::new();
     for Watched { ensembles, cache, changes } in watched {
         stores.push(ensembles.clone());
         let (reconciler, metrics) = (reconciler.clone(), metrics.clone());
@@ -166,7 +171,8 @@ async fn control(
             let (reconciler, metrics) = (reconciler.clone(), metrics.clone());
             let pass = async move {
                 let _timer = metrics.duration.start_timer();
-                let outcome = reconciler.reconcile(ensemble, &cache).await;
+                let cached = cache.of(&Names::from(&*ensemble));
+                let outcome = reconciler.reconcile(ensemble, cached).await;
                 metrics.reconciles.inc();
                 metrics.errors.inc_by(outcome.failed.into());
                 Ok::<_, Infallible>(Action::requeue(outcome.again_in))

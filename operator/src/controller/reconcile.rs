@@ -1,51 +1,66 @@
 //! One pass over one Ensemble.
 //!
-//! It first looks cheaply, through the cache and the members' plain ports. That is enough for the
-//! status. Only if something is to be done does it look again, through the API server and mutual
-//! TLS, and it acts on that second look alone.
+//! 1. It looks cheaply, through the cache and the members' plain ports. Most passes find nothing to
+//!    do, and write the status from that.
+//! 2. If there is something to do, it looks through the API server and mutual TLS, and acts on
+//!    that look alone.
+//! 3. Acting makes both looks out of date, so it then looks once more for the status. That look
+//!    goes to the API server too, as the cache may not have the pass's own writes yet.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use consort_admin::MEMBER_NAME;
-use consort_admin::PlainClient;
+use consort_admin::{MEMBER_NAME, PlainClient};
 use kube::runtime::events::EventType;
 use tokio::sync::Semaphore;
+use tokio::time::sleep;
 use tracing::{debug, info, warn};
 
-use crate::act::{Actor, hint_addresses};
+use crate::act::{Actor, Error, Severity, hint_addresses};
 use crate::api::Ensemble;
 use crate::api::names::Names;
-use crate::cluster::{Cluster, Error, Write};
-use crate::observe::members::{self, Admin, Answers};
-use crate::observe::{Cache, Nodes, Objects, Snapshot};
+use crate::cluster::{Cluster, Write};
+use crate::observe::members::{self, Admin, Answers, Replies};
+use crate::observe::{Nodes, Objects, Snapshot, with_causes};
 use crate::pki;
 use crate::plan::{Observed, Plan, Reason, Step, View, Wanted, plan};
 use crate::render::{Blueprint, Installation};
-use crate::status::{Report, news};
+use crate::status::{Event, Report, events};
 use crate::upkeep::Upkeep;
 
 /// Members tell nobody of an election, so they are asked this often.
 const POLL: Duration = Duration::from_secs(1);
 const AFTER_A_STEP: Duration = Duration::from_millis(200);
+/// How long a hand-over of the leadership is given before the members are asked who leads.
+const HAND_OVER_TIME: Duration = Duration::from_millis(200);
 /// With no member to ask, watches bring all the news but the passing of time.
 const IDLE: Duration = Duration::from_secs(15);
 
 /// A pass that acts holds a full copy of its Ensemble's objects, and a burst must not multiply that.
-pub const MOST_AT_WORK: usize = 16;
+const MOST_ACTING: usize = 16;
 
+/// Makes passes over Ensembles. It remembers nothing of one pass for the next.
 pub struct Reconciler {
-    pub cluster: Cluster,
-    pub plain: PlainClient,
-    pub installation: Installation,
-    pub nodes: Option<Nodes>,
-    /// Holds [`MOST_AT_WORK`] permits.
-    pub turns: Semaphore,
+    cluster: Cluster,
+    plain: PlainClient,
+    installation: Installation,
+    nodes: Option<Nodes>,
+    /// Holds [`MOST_ACTING`] permits.
+    acting: Semaphore,
 }
 
+/// What the controller needs to know of a pass.
 pub struct Outcome {
+    /// When to make the next pass, if no watch asks for one sooner.
     pub again_in: Duration,
+    /// Some call failed in a way that a person may have to fix.
     pub failed: bool,
+}
+
+/// An Ensemble's objects, and what its members then said on their plain ports.
+struct Look {
+    snapshot: Snapshot,
+    polled: Answers,
 }
 
 /// What follows from one look.
@@ -59,71 +74,128 @@ struct Decision<'a> {
 }
 
 impl Reconciler {
-    pub async fn reconcile(&self, ensemble: Arc<Ensemble>, cache: &Cache) -> Outcome {
+    /// Without `nodes`, the status knows a pod's zone only if the pod has a label for it.
+    pub fn new(
+        cluster: Cluster,
+        plain: PlainClient,
+        installation: Installation,
+        nodes: Option<Nodes>,
+    ) -> Self {
+        Self { cluster, plain, installation, nodes, acting: Semaphore::new(MOST_ACTING) }
+    }
+
+    /// Makes one pass. `cached` holds the Ensemble's objects as watches last saw them.
+    pub async fn reconcile(&self, ensemble: Arc<Ensemble>, cached: Objects) -> Outcome {
         if ensemble.metadata.deletion_timestamp.is_some() {
             return Outcome { again_in: IDLE, failed: false };
         }
-        let objects = cache.of(&Names::from(&*ensemble));
-        let snapshot = Snapshot::new(ensemble, objects);
+        let first = self.look(Snapshot::new(ensemble, cached)).await;
+        let Look { snapshot, polled } = &first;
+        let decision = self.decide(snapshot, polled.clone(), polled);
         let hosts = snapshot.hosts();
-        let glanced = members::glance(&self.plain, &hosts).await;
-        let decision = self.decide(&snapshot, glanced.clone(), &glanced);
 
         let is_paused = snapshot.ensemble.spec.paused;
+        if !is_paused
+            && polled.values().any(|answer| !answer.serving)
+            && let Some(admin) = admin(snapshot)
+        {
+            hint_addresses(&admin, &hosts, polled).await;
+        }
+
         let has_work =
             !is_paused && (decision.plan.step != Step::Nothing || !decision.upkeep.is_empty());
         let mut errors = Vec::new();
-        if !is_paused
-            && glanced.values().any(|answer| !answer.serving)
-            && let Some(admin) = admin(&snapshot)
-        {
-            hint_addresses(&admin, &hosts, &glanced).await;
-        }
-        if has_work {
-            let _turn = self.turns.acquire().await;
-            let acted = Box::pin(self.act(&snapshot.names, &glanced, &mut errors)).await;
-            errors.extend(acted.err());
-        }
-        let reported = Box::pin(self.report(&snapshot, &decision, &errors)).await;
-        if let Err(Error::Failed(why)) = &reported {
-            warn!("{why}");
-        }
-        errors.extend(reported.err());
-        errors.iter().for_each(|error| debug!("{error}"));
-
-        let is_held = errors.iter().any(|error| !matches!(error, Error::Outdated(_)));
-        let again_in = match hosts.is_empty() {
-            _ if has_work && !is_held => AFTER_A_STEP,
-            true if errors.is_empty() => IDLE,
-            _ => POLL,
+        let reported = if has_work {
+            Box::pin(self.act_and_report(&first, &decision, &mut errors)).await
+        } else {
+            Box::pin(self.report(snapshot, &decision, &errors)).await
         };
-        Outcome { again_in, failed: errors.iter().any(|error| matches!(error, Error::Failed(_))) }
+        if let Err(error) = reported {
+            if error.severity() == Severity::Failed {
+                warn!("{}", with_causes(&error));
+            }
+            errors.push(error);
+        }
+        for error in &errors {
+            debug!("{}", with_causes(error));
+        }
+
+        let is_held_up = errors.iter().any(|error| error.severity() != Severity::Outdated);
+        let again_in = if has_work && !is_held_up {
+            AFTER_A_STEP
+        } else if hosts.is_empty() && errors.is_empty() {
+            IDLE
+        } else {
+            POLL
+        };
+        let failed = errors.iter().any(|error| error.severity() == Severity::Failed);
+        Outcome { again_in, failed }
     }
 
-    /// Certificates go by `glanced`, as renewing them must not depend on their being good.
+    /// Adds what goes wrong in acting to `errors`, and fails only if it cannot write the status.
+    async fn act_and_report(
+        &self,
+        first: &Look,
+        first_decision: &Decision<'_>,
+        errors: &mut Vec<Error>,
+    ) -> Result<(), Error> {
+        let _permit = self.acting.acquire().await;
+        let names = &first.snapshot.names;
+        match self.fetch(names).await {
+            Ok(snapshot) => {
+                let acted = self.act(&snapshot, &first.polled, errors).await;
+                errors.extend(acted.err());
+            }
+            Err(error) => {
+                // Nothing was changed, so the first look still holds, and can carry the error.
+                errors.push(error);
+                return self.report(&first.snapshot, first_decision, errors).await;
+            }
+        }
+        let Look { snapshot, polled } = self.look(self.fetch(names).await?).await;
+        let decision = self.decide(&snapshot, polled.clone(), &polled);
+        self.report(&snapshot, &decision, errors).await
+    }
+
+    /// Reads the Ensemble and its objects from the API server.
+    async fn fetch(&self, names: &Names) -> Result<Snapshot, Error> {
+        let (ensemble, objects) =
+            futures::try_join!(self.cluster.ensemble(names), Objects::fetch(&self.cluster, names))?;
+        Ok(Snapshot::new(Arc::new(ensemble), objects))
+    }
+
+    async fn look(&self, snapshot: Snapshot) -> Look {
+        let polled = members::poll(&self.plain, &snapshot.hosts()).await;
+        Look { snapshot, polled }
+    }
+
+    /// The plan goes by `answers`. Certificates go by what was `polled` on the plain ports, as
+    /// renewing them must not depend on their being good.
     fn decide<'a>(
         &'a self,
         snapshot: &'a Snapshot,
         answers: Answers,
-        glanced: &Answers,
+        polled: &Answers,
     ) -> Decision<'a> {
         let seen = snapshot.facts(answers);
         let blueprint =
             Blueprint::new(&snapshot.ensemble, seen.record.as_ref(), &self.installation);
         let want = blueprint.wanted();
-        let certificates = pki::renew(&blueprint, snapshot, glanced);
+        let certificates = pki::renew(&blueprint, snapshot, polled);
         let leftover = snapshot.leftover(&seen);
-        let obstacle =
-            (snapshot.record().err()).or_else(|| blueprint.check_config().err()).or_else(|| {
-                Some(format!("Cannot issue certificates: {}", certificates.as_ref().err()?))
-            });
-        let plan = match (&leftover, obstacle) {
-            (Some(name), _) => {
-                Reason::Starting.wait(format!("Waiting for {name}, of an earlier Ensemble, to go"))
-            }
-            (None, Some(why)) => Reason::InvalidSpec.wait(why),
-            (None, None) => plan(&View::new(&want, &seen)),
+
+        let plan = if let Some(name) = &leftover {
+            Reason::Starting.wait(format!("Waiting for {name}, of an earlier Ensemble, to go"))
+        } else if let Err(error) = snapshot.record() {
+            Reason::InvalidSpec.wait(with_causes(&error))
+        } else if let Err(error) = blueprint.check_config() {
+            Reason::InvalidSpec.wait(error)
+        } else if let Err(error) = &certificates {
+            Reason::InvalidSpec.wait(format!("Cannot issue certificates: {}", with_causes(error)))
+        } else {
+            plan(&View::new(&want, &seen))
         };
+
         let certificates = certificates.ok().filter(|_| leftover.is_none());
         let upkeep = certificates.as_ref().map_or_else(Vec::new, |certificates| {
             Upkeep { blueprint: &blueprint, snapshot, seen: &seen, plan: &plan, certificates }
@@ -133,51 +205,54 @@ impl Reconciler {
         Decision { blueprint, want, seen, plan, upkeep, certificate_expiry }
     }
 
+    /// Does the upkeep, whose failures go to `errors` and hold up nothing, and then takes the step.
     async fn act(
         &self,
-        names: &Names,
-        glanced: &Answers,
+        snapshot: &Snapshot,
+        polled: &Answers,
         errors: &mut Vec<Error>,
     ) -> Result<(), Error> {
-        let (ensemble, objects) =
-            futures::try_join!(self.cluster.ensemble(names), Objects::fetch(&self.cluster, names))?;
+        let Snapshot { ensemble, names, .. } = snapshot;
         if ensemble.spec.paused || ensemble.metadata.deletion_timestamp.is_some() {
             return Ok(());
         }
-        let snapshot = Snapshot::new(Arc::new(ensemble), objects);
-        let admin = admin(&snapshot);
-        let (answers, silences) = match &admin {
+        let admin = admin(snapshot);
+        let Replies { answers, failures } = match &admin {
             Some(admin) => admin.ask().await,
-            None => Default::default(),
+            None => Replies::default(),
         };
-        let Decision { blueprint, plan, upkeep, .. } = self.decide(&snapshot, answers, glanced);
+        let Decision { blueprint, plan, upkeep, .. } = self.decide(snapshot, answers, polled);
         for write in &upkeep {
             debug!("About to {write}");
-            errors.extend(self.cluster.write(&names.namespace, write).await.err());
+            if let Err(error) = self.cluster.write(&names.namespace, write).await {
+                errors.push(error.into());
+            }
         }
+        // No step is taken until upkeep has issued the operator's own certificate.
         let Some(admin) = admin else { return Ok(()) };
         if plan.step == Step::Nothing {
-            let unheard = silences.into_iter().find(|(id, _)| glanced.contains_key(id));
-            return unheard.map_or(Ok(()), |(id, why)| {
-                Err(Error::NotYet(format!("the admin port of {} fails: {why}", names.pod(id))))
-            });
+            // The status may announce a step that this look did not find, and must say why.
+            return match failures.into_iter().find(|(id, _)| polled.contains_key(id)) {
+                Some((id, source)) => Err(Error::AdminPort { pod: names.pod(id), source }),
+                None => Ok(()),
+            };
         }
-        let actor = Actor {
-            cluster: &self.cluster,
-            admin: &admin,
-            blueprint: &blueprint,
-            snapshot: &snapshot,
-        };
+        let actor =
+            Actor { cluster: &self.cluster, admin: &admin, blueprint: &blueprint, snapshot };
         actor.take(&plan.step).await?;
         // A founding is repeated until it takes, and was announced when it was recorded.
         if !matches!(plan.step, Step::Found(_)) {
-            let reason = format!("{:?}", plan.reason);
-            self.announce(&snapshot.ensemble, plan.reason.is_trouble(), &reason, &plan.message)
-                .await;
+            self.announce(ensemble, &Event::from(&plan)).await;
+        }
+        // The leader answers as soon as a hand-over has begun. A look in the midst of it would find
+        // no leader, and raise an alarm in every rolling update.
+        if matches!(plan.step, Step::HandOver { .. }) {
+            sleep(HAND_OVER_TIME).await;
         }
         Ok(())
     }
 
+    /// Writes the status if it has changed, with an Event for each change that is worth one.
     async fn report(
         &self,
         snapshot: &Snapshot,
@@ -193,31 +268,37 @@ impl Reconciler {
             certificate_expiry: decision.certificate_expiry,
             errors,
         };
-        let (before, after) =
-            (snapshot.ensemble.status.clone().unwrap_or_default(), report.status());
+        let before = snapshot.ensemble.status.clone().unwrap_or_default();
+        let after = report.status();
         if after != before {
             self.cluster.write_status(&snapshot.ensemble, &after).await?;
-            for (is_warning, reason, note) in news(&before, &after) {
-                self.announce(&snapshot.ensemble, is_warning, &reason, &note).await;
+            for event in events(&before, &after) {
+                self.announce(&snapshot.ensemble, &event).await;
             }
         }
         Ok(())
     }
 
-    async fn announce(&self, ensemble: &Ensemble, is_warning: bool, reason: &str, note: &str) {
-        match is_warning {
-            true => warn!("{note}"),
-            false => info!("{note}"),
-        }
-        let type_ = if is_warning { EventType::Warning } else { EventType::Normal };
+    async fn announce(&self, ensemble: &Ensemble, event: &Event) {
+        let Event { is_warning, reason, note } = event;
+        let type_ = if *is_warning {
+            warn!("{note}");
+            EventType::Warning
+        } else {
+            info!("{note}");
+            EventType::Normal
+        };
         self.cluster.announce(ensemble, type_, reason, note).await;
     }
 }
 
+/// `None` until the operator has a usable certificate for the members' admin ports.
 fn admin(snapshot: &Snapshot) -> Option<Admin> {
     // The members of a copy prove only their own names while they are isolated, and only the name
     // that all members share while they still have the original's certificate.
     let is_foreign = pki::peer_trust(snapshot).is_foreign;
     let name_of = |id| if is_foreign { MEMBER_NAME.to_owned() } else { snapshot.names.host(id) };
-    Admin::new(&snapshot.hosts(), &pki::credentials(snapshot)?, name_of).ok()
+    Admin::new(&snapshot.hosts(), &pki::credentials(snapshot)?, name_of)
+        .inspect_err(|error| debug!("Cannot use the admin ports: {}", with_causes(error)))
+        .ok()
 }

@@ -1,5 +1,6 @@
 //! Finds out what exists now, and turns it into the facts that planning takes.
 
+mod causes;
 pub mod members;
 mod objects;
 mod pod;
@@ -7,6 +8,7 @@ mod pod;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use causes::with_causes;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
@@ -25,44 +27,64 @@ use crate::render::RECORD_KEY;
 
 /// An Ensemble and its objects at one moment.
 pub struct Snapshot {
+    /// The resource, with the status that was last written.
     pub ensemble: Arc<Ensemble>,
+    /// What its objects are called.
     pub names: Names,
+    /// The objects that carry its label.
     pub objects: Objects,
+    /// When they were read. Ages are measured from this, so that a pass reads the clock once.
     pub now: Timestamp,
+}
+
+/// The ConfigMap of an Ensemble's record holds something else.
+#[derive(Debug, thiserror::Error)]
+#[error("Delete ConfigMap {config_map} to have it made anew, as it cannot be read")]
+pub struct UnreadableRecord {
+    config_map: String,
+    source: serde_json::Error,
 }
 
 /// Where a pod runs.
 #[derive(Clone, Debug, Default)]
 pub struct Place {
+    /// `None` until it is scheduled.
     pub node: Option<String>,
+    /// `None` if neither the pod nor a node that the operator may read has a zone label.
     pub zone: Option<String>,
 }
 
 impl Snapshot {
+    /// For objects that have just been read.
     pub fn new(ensemble: Arc<Ensemble>, objects: Objects) -> Self {
         Self { names: Names::from(&*ensemble), ensemble, objects, now: Timestamp::now() }
     }
 
+    /// The members' pods, by myid. Those of Jobs are left out.
     pub fn pods(&self) -> impl Iterator<Item = (u8, &Pod)> {
         let pods = self.objects.pods.iter();
         pods.filter_map(|pod| Some((self.names.pod_named(&pod.name_any())?, &**pod)))
     }
 
+    /// The members' claims, by myid.
     pub fn claims(&self) -> impl Iterator<Item = (u8, &PersistentVolumeClaim)> {
         let claims = self.objects.claims.iter();
         claims.filter_map(|claim| Some((self.names.claim_named(&claim.name_any())?, &**claim)))
     }
 
+    /// The members' StatefulSets.
     pub fn sets(&self) -> impl Iterator<Item = (Set, &StatefulSet)> {
         let sets = self.objects.sets.iter();
         sets.filter_map(|set| Some((self.names.set_named(&set.name_any())?, &**set)))
     }
 
+    /// The address of each member whose pod has one.
     pub fn hosts(&self) -> Hosts {
         let host = |pod: &Pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok();
         self.pods().filter_map(|(id, pod)| Some((id, host(pod)?))).collect()
     }
 
+    /// Where each member's pod runs. `nodes` gives the zones of pods that have no label for theirs.
     pub fn places(&self, nodes: Option<&Nodes>) -> BTreeMap<u8, Place> {
         let place = |pod: &Pod| {
             let node = pod::node(pod);
@@ -73,13 +95,14 @@ impl Snapshot {
         self.pods().map(|(id, pod)| (id, place(pod))).collect()
     }
 
-    pub fn record(&self) -> Result<Option<Record>, String> {
+    /// The stored record, or `None` if its ConfigMap does not exist.
+    pub fn record(&self) -> Result<Option<Record>, UnreadableRecord> {
         let name = self.names.of(part::RECORD);
         let Some(config_map) = named(&self.objects.config_maps, &name) else { return Ok(None) };
         let text = config_map.data.as_ref().and_then(|data| data.get(RECORD_KEY));
-        serde_json::from_str(text.map_or("", String::as_str)).map(Some).map_err(|error| {
-            format!("ConfigMap {name} cannot be read ({error}). Delete it, and it is made anew")
-        })
+        serde_json::from_str(text.map_or("", String::as_str))
+            .map(Some)
+            .map_err(|source| UnreadableRecord { config_map: name, source })
     }
 
     /// An object of an earlier Ensemble of this name, which is yet to be collected. Its members
@@ -90,13 +113,20 @@ impl Snapshot {
             let uid = self.ensemble.metadata.uid.as_ref();
             owners.any(|owner| owner.kind == Ensemble::kind(&()) && Some(&owner.uid) != uid)
         });
-        let stopping = || {
-            let mut pods = seen.pods.iter().filter(|_| seen.record.is_none());
-            pods.find(|(_, pod)| pod.terminating && !pod.overdue).map(|(&id, _)| self.names.pod(id))
-        };
-        inherited.and_then(|metadata| metadata.name.clone()).or_else(stopping)
+        if let Some(name) = inherited.and_then(|metadata| metadata.name.clone()) {
+            return Some(name);
+        }
+        // Pods do not name the Ensemble as their owner. But this one starts none before it has a
+        // record, so a pod that is stopping then is taken for its predecessor's.
+        if seen.record.is_some() {
+            return None;
+        }
+        let (&id, _) = seen.pods.iter().find(|(_, pod)| pod.terminating && !pod.overdue)?;
+        Some(self.names.pod(id))
     }
 
+    /// The input of planning. A record that cannot be read counts as none, so check
+    /// [`Self::record`] before acting on these.
     pub fn facts(&self, answers: Answers) -> Observed {
         let record = self.record().unwrap_or_default();
         let sets = BTreeMap::from_iter(self.sets().map(|(set, object)| (set, set_state(object))));
@@ -147,11 +177,13 @@ fn set_state(set: &StatefulSet) -> SetState {
     }
 }
 
+/// How far a Job has got, by its status.
 pub fn job_state(job: &Job) -> JobState {
     let conditions = job.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let mut held = conditions.filter(|condition| condition.status == "True");
     let outcome = held.find_map(|condition| match condition.type_.as_str() {
         "Complete" => Some(JobState::Succeeded),
+        // The Job's policy fails it at once if its command exits with the code for a refusal.
         "Failed" if condition.reason.as_deref() == Some("PodFailurePolicy") => {
             Some(JobState::Refused)
         }

@@ -18,6 +18,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tracing::warn;
 
+use super::with_causes;
 use crate::api::names::Names;
 use crate::api::{Ensemble, label};
 use crate::cluster::{Cluster, Error, Kind, Verb, Write};
@@ -28,10 +29,14 @@ macro_rules! kinds {
         /// The objects that carry one Ensemble's label.
         #[derive(Clone, Default)]
         pub struct Objects {
-            $(pub $field: Vec<Arc<$kind>>,)*
+            $(
+                #[doc = concat!("Those of the kind `", stringify!($kind), "`, in no order.")]
+                pub $field: Vec<Arc<$kind>>,
+            )*
         }
 
         impl Objects {
+            /// Lists them whole and as they are now, with one call to the API server for each kind.
             pub async fn fetch(cluster: &Cluster, names: &Names) -> Result<Self, Error> {
                 let ($($field,)*) = futures::try_join!($(Box::pin(cluster.list::<$kind>(names)),)*)?;
                 Ok(Self { $($field: $field.into_iter().map(Arc::new).collect(),)* })
@@ -66,6 +71,7 @@ macro_rules! kinds {
                 Self { $($field,)* }
             }
 
+            /// One Ensemble's objects. They may be out of date, and lack the parts that are not cached.
             pub fn of(&self, names: &Names) -> Objects {
                 Objects { $($field: self.$field.state_filter(|it| is_of(&it.metadata, names)),)* }
             }
@@ -80,7 +86,8 @@ kinds! {
     },
     sets: StatefulSet = |set| {
         if let Some(spec) = &mut set.spec {
-            (spec.template, spec.volume_claim_templates) = Default::default();
+            spec.template = Default::default();
+            spec.volume_claim_templates = None;
         }
     },
     claims: PersistentVolumeClaim = |_| {},
@@ -93,6 +100,7 @@ kinds! {
     jobs: Job = |job| job.spec = None,
 }
 
+/// The object of this name, if it is among them.
 pub fn named<'a, K: Kind>(objects: &'a [Arc<K>], name: &str) -> Option<&'a K> {
     objects.iter().map(Arc::as_ref).find(|object| object.meta().name.as_deref() == Some(name))
 }
@@ -102,17 +110,21 @@ fn is_of(metadata: &ObjectMeta, names: &Names) -> bool {
         && metadata.labels.as_ref().and_then(|it| it.get(label::ENSEMBLE)) == Some(&names.ensemble)
 }
 
+/// Takes each Ensemble that needs a pass because it, or one of its objects, has changed.
 pub type Changes = UnboundedSender<ObjectRef<Ensemble>>;
+/// The cluster's nodes, as [`watch_nodes`] keeps them.
 pub type Nodes = Store<PartialObjectMeta<Node>>;
 
 /// Where to watch.
 pub struct Scope {
+    /// The connection to the API server.
     pub client: Client,
     /// `None` for all namespaces.
     pub namespace: Option<String>,
 }
 
 impl Scope {
+    /// Watches the Ensembles themselves, and returns once it has them all.
     pub async fn ensembles(&self, changed: &Changes) -> Store<Ensemble> {
         let changed = changed.clone();
         let tell = move |ensemble: &_| drop(changed.unbounded_send(ObjectRef::from_obj(ensemble)));
@@ -131,6 +143,7 @@ impl Scope {
         mirror(self.api(), watcher::Config::default().labels(label::ENSEMBLE), trim, tell).await
     }
 
+    /// Reaches the objects of one kind in this scope.
     pub fn api<K: Kind>(&self) -> Api<K> {
         match &self.namespace {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
@@ -172,7 +185,7 @@ where
     tokio::spawn(events.reflect(writer).touched_objects().for_each(move |event| {
         match event {
             Ok(object) => on_change(&object),
-            Err(error) => warn!("Cannot watch {}: {error}", K::plural(&())),
+            Err(error) => warn!("Cannot watch {}: {}", K::plural(&()), with_causes(&error)),
         }
         std::future::ready(())
     }));

@@ -17,7 +17,8 @@ const LATE: SignedDuration = SignedDuration::from_secs(15);
 /// Reasons for which a container waits while all is well.
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
-/// `is_surplus`: its set is gone, or has too few replicas to keep it.
+/// Sums up a pod for planning. It `is_surplus` if its StatefulSet is gone, or has too few replicas
+/// to keep it.
 pub fn read(pod: &core::Pod, is_surplus: bool, now: Timestamp) -> Pod {
     let readiness = condition(pod, "Ready");
     let ready = readiness.is_some_and(|condition| condition.status == "True");
@@ -44,6 +45,7 @@ pub fn read(pod: &core::Pod, is_surplus: bool, now: Timestamp) -> Pod {
     }
 }
 
+/// The name of the node that the pod is scheduled on.
 pub fn node(pod: &core::Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref()
 }

@@ -1,113 +1,110 @@
-//! Forced recovery: which survivor to advise, and whether to honour a request.
+//! Forced recovery, which makes one survivor's data the start of a new history. `seed` carries it out.
+//!
+//! 1. **It happens only on request, and only if no quorum can be serving or about to form.**
+//! 2. **The survivor must be seen to hold this ensemble's data**, on a claim that outlasts its pod.
+//! 3. **It loses no write that another member is seen to hold**, unless the request says so.
 
 use std::cmp::Reverse;
 
 use consort_admin::Status;
 
-use super::{Origin, Plan, Reason, Seeding, Step, View, addressee, majority, pending};
+use super::advice::EVEN_IF_BEHIND;
+use super::{Advice, Origin, Plan, Reason, Refusal, Seeding, Step, View, majority, requests};
 use crate::api::names::VOTER_IDS;
-use crate::api::request;
 
-/// The part of a request that accepts a survivor which is behind another, as in `POD/even-if-behind`.
-const EVEN_IF_BEHIND: &str = "even-if-behind";
-
-/// How far a member got. A recovery keeps all that is in the log, but the released image tells only
-/// what it has applied.
-fn progress(answer: &Status) -> u64 {
-    answer.logged_zxid.unwrap_or(answer.zxid)
-}
-
-fn survivors<'a>(view: &View<'a>) -> impl Iterator<Item = &'a Status> {
-    view.seen.answers.values().filter(|answer| view.is_ours(answer))
-}
-
-/// The best member to recover from, of those that answer.
-pub fn furthest_voter<'a>(view: &View<'a>) -> Option<&'a Status> {
-    survivors(view).filter(|answer| VOTER_IDS.contains(&answer.id)).max_by_key(|answer| {
-        (
-            progress(answer),
-            !view.is_doomed(answer.id),
-            view.is_seated(answer.id),
-            Reverse(answer.id),
-        )
+/// Accepts or refuses a request at once, so that it cannot lie in wait for a later outage.
+pub fn handle_request(view: &View) -> Option<Plan> {
+    let request = requests::unhandled(view, |requests| &requests.recover)?;
+    let mut record = view.next_record();
+    record.handled.recover = Some(request.into());
+    Some(match check_request(view, request) {
+        Ok(survivor) => {
+            record.origin = Origin::Seeding(seeding_from(view, survivor));
+            // These were decided for the old history, and could cost the survivor its data.
+            record.replacing = None;
+            record.setting_aside.clear();
+            let name = view.pod_name(survivor.id);
+            let summary = format!("Recovering by force from the data of {name}");
+            Reason::Recovering.step(Step::Record(record), summary)
+        }
+        Err(refusal) => Plan::refuse(record, format!("Not recovering from {request:?}"), refusal),
     })
 }
 
-/// The furthest member that holds writes which `survivor` lacks.
-fn ahead_of<'a>(view: &View<'a>, survivor: &Status) -> Option<&'a Status> {
-    let ahead = survivors(view).filter(|other| progress(other) > progress(survivor));
-    ahead.max_by_key(|other| (progress(other), VOTER_IDS.contains(&other.id)))
-}
-
-/// How to ask for a recovery from the furthest voter. It ends with the annotation.
-pub fn advice(view: &View, furthest: &Status) -> String {
-    let annotate = format!("annotate the Ensemble {}={}", request::RECOVER, view.pod(furthest.id));
-    match ahead_of(view, furthest) {
-        None => annotate,
-        Some(observer) => {
-            let name = view.pod(observer.id);
-            format!("even some that {name} holds, {annotate}/{EVEN_IF_BEHIND}")
-        }
+/// The survivor that the request names, if the rules allow recovering from it.
+fn check_request<'a>(view: &View<'a>, request: &str) -> Result<&'a Status, Refusal> {
+    let voter = requests::named_member(view, request).filter(|id| VOTER_IDS.contains(id));
+    let id = voter.ok_or(Refusal::NotAVoter)?;
+    if may_have_quorum(view) {
+        return Err(Refusal::MayHaveQuorum);
     }
-}
-
-/// Takes up or refuses a request at once, so that it cannot lie in wait for a later outage.
-pub fn request_recovery(view: &View) -> Option<Plan> {
-    let request = pending(view, |requests| &requests.recover)?;
-    let verdict = judge(view, request);
-    let record = view.amended(|record| {
-        record.handled.recover = Some(request.into());
-        if let Ok(seeding) = &verdict {
-            record.origin = Origin::Seeding(seeding.clone());
-            record.replacing = None;
-            record.setting_aside.clear();
-        }
-    });
-    let (reason, message) = match verdict {
-        Ok(Seeding { id, .. }) => {
-            (Reason::Recovering, format!("Recovering by force from the data of {}", view.pod(id)))
-        }
-        Err(why) => (Reason::RequestRefused, format!("Not recovering from {request:?}: {why}")),
-    };
-    Some(reason.step(Step::Record(record), message))
-}
-
-fn judge(view: &View, request: &str) -> Result<Seeding, String> {
-    let id = addressee(view, request).filter(|id| VOTER_IDS.contains(id));
-    let id = id.ok_or("that is not the name of a voter's pod")?;
-    let voters = view.voters();
-    let present =
-        voters.iter().filter(|&&id| view.is_seated(id) && !view.is_deadlocked(id)).count();
-    if present >= majority(voters.len()) || voters.iter().any(|&id| !view.is_down(id)) {
-        return Err("the ensemble has a quorum, or may have".into());
+    if view.has_terminating_claim(id) {
+        return Err(Refusal::SurvivorClaimTerminating);
     }
-    if view.is_doomed(id) {
-        return Err("its claim has been deleted, so stopping it would lose its data".into());
-    }
-    let answer = view.seen.answers.get(&id).ok_or("that member does not answer")?;
-    if !view.is_ours(answer) {
-        return Err("that member holds none of this ensemble's data".into());
+    let survivor = view.seen.answers.get(&id).ok_or(Refusal::SurvivorSilent)?;
+    if !view.is_ours(survivor) {
+        return Err(Refusal::SurvivorWithoutData);
     }
     let accepts_loss = request.split('/').any(|part| part.trim() == EVEN_IF_BEHIND);
-    if let Some(ahead) = ahead_of(view, answer).filter(|_| !accepts_loss) {
-        return Err(format!(
-            "it got to zxid {:#x}, and {} to {:#x}. To give up the writes in between, ask for \
-             {}/{EVEN_IF_BEHIND}",
-            progress(answer),
-            view.pod(ahead.id),
-            progress(ahead),
-            view.pod(id),
-        ));
+    if !accepts_loss && let Some(ahead) = furthest_ahead_of(view, survivor) {
+        return Err(Refusal::SurvivorBehind {
+            pod: view.pod_name(id),
+            zxid: last_zxid(survivor),
+            ahead: view.pod_name(ahead.id),
+            ahead_zxid: last_zxid(ahead),
+        });
     }
-    Ok(seeding(view, answer))
+    Ok(survivor)
+}
+
+/// Rule 1.
+fn may_have_quorum(view: &View) -> bool {
+    let voters = view.voters();
+    let may_be_serving = voters.iter().any(|&id| !view.is_down(id));
+    let electing = voters.iter().filter(|&&id| view.can_vote(id) && !view.is_stuck_in_election(id));
+    may_be_serving || electing.count() >= majority(voters.len())
 }
 
 /// The recovery from this survivor, for the request as it now stands.
-pub fn seeding(view: &View, survivor: &Status) -> Seeding {
+pub fn seeding_from(view: &View, survivor: &Status) -> Seeding {
     Seeding {
         id: survivor.id,
         request: view.want.requests.recover.clone().unwrap_or_default(),
         recovering: survivor.ensemble.clone(),
         claim: view.seen.claims.get(&survivor.id).map(|claim| claim.uid.clone()),
     }
+}
+
+/// The best member to recover from, of those that answer.
+pub fn furthest_voter<'a>(view: &View<'a>) -> Option<&'a Status> {
+    survivors(view).filter(|answer| VOTER_IDS.contains(&answer.id)).max_by_key(|answer| {
+        // The first difference decides, and `true` wins.
+        let keeps_its_claim = !view.has_terminating_claim(answer.id);
+        (last_zxid(answer), keeps_its_claim, view.can_vote(answer.id), Reverse(answer.id))
+    })
+}
+
+/// How to ask for a recovery from the furthest voter, in a way that rule 3 lets through.
+pub fn advice(view: &View, furthest: &Status) -> Advice {
+    Advice::Recover {
+        pod: view.pod_name(furthest.id),
+        observer_ahead: furthest_ahead_of(view, furthest).map(|it| view.pod_name(it.id)),
+    }
+}
+
+/// The furthest member that holds writes which `survivor` lacks. Of equals it is a voter, as a
+/// person can recover from that one instead.
+fn furthest_ahead_of<'a>(view: &View<'a>, survivor: &Status) -> Option<&'a Status> {
+    let ahead = survivors(view).filter(|other| last_zxid(other) > last_zxid(survivor));
+    ahead.max_by_key(|other| (last_zxid(other), VOTER_IDS.contains(&other.id)))
+}
+
+fn survivors<'a>(view: &View<'a>) -> impl Iterator<Item = &'a Status> {
+    view.seen.answers.values().filter(|answer| view.is_ours(answer))
+}
+
+/// How far a member got. A recovery keeps all that is in the log, but release 0.1.0 tells only what
+/// it has applied.
+fn last_zxid(answer: &Status) -> u64 {
+    answer.logged_zxid.unwrap_or(answer.zxid)
 }

@@ -1,109 +1,161 @@
-//! Walks the membership to the wanted one. A voter both comes and goes by way of being an
-//! observer, so it never holds a vote without data, nor stops serving before its pod does.
+//! Walks the membership to the wanted one.
+//!
+//! To scale up, `sets` starts the pod, the member is added as an observer, and it is promoted once
+//! it has caught up. To scale down, a surplus voter is demoted to an observer, its StatefulSet is
+//! deleted, and it is removed from the membership once its pod has gone. Its claim stays.
+//!
+//! 1. **One vote changes at a time**, and only once the last change has committed.
+//! 2. **A voter comes and goes by way of being an observer.** So it never has a vote without the
+//!    data, and never stops serving clients before its pod has left the Service.
+//! 3. **A vote goes only to a durable member**: one that is live, on a claim that is staying.
+//! 4. **A vote is taken only if the remaining voters have a durable quorum.**
+//! 5. **A resize starts only if it can finish.** Halfway there is an even number of voters, which
+//!    needs a larger quorum and tolerates no more failures than one voter fewer.
+
+use std::collections::BTreeSet;
 
 use consort_admin::{Member, MembershipChange, Role};
 
-use super::{Plan, Reason, Step, View};
+use super::{Plan, Reason, Stage, Step, View};
 use crate::api::names::Set;
 
-const WAITING: (Reason, Reason) = (Reason::Resizing, Reason::ResizeStalled);
+/// What needs no healthy member comes first, so that reverting a stalled resize always works.
+const PARTS: &[Stage] = &[
+    add_as_observers,
+    delete_surplus_set,
+    remove_stopped_members,
+    promote,
+    demote,
+    wait_for_surplus_pods,
+];
 
+/// Takes the next step towards the wanted voters and observers.
 pub fn resize(view: &View) -> Option<Plan> {
-    if !view.is_settled() {
+    if !view.has_settled_membership() {
         return Some(Reason::Resizing.wait("Waiting for a change of membership to commit"));
     }
-    let stages = [admit, stop_leaver, forget, promote, demote, await_leavers];
-    stages.iter().find_map(|stage| stage(view))
+    PARTS.iter().find_map(|part| part(view))
 }
 
-fn change(view: &View, set: &[(u8, Role)], remove: &[u8], message: String) -> Option<Plan> {
-    let member = |&(id, role): &(u8, Role)| Member {
+fn add_as_observers(view: &View) -> Option<Plan> {
+    let new: Vec<u8> = view.want.ids().filter(|&id| view.role(id).is_none()).collect();
+    if new.is_empty() {
+        return None;
+    }
+    let summary = format!("Adding members {new:?}, without a vote");
+    reconfigure(view, set_role(view, &new, Role::Observer), summary)
+}
+
+fn promote(view: &View) -> Option<Plan> {
+    let voters = view.voters();
+    let new: Vec<u8> = view.want.voter_ids().filter(|id| !voters.contains(id)).collect();
+    let &next = new.first()?;
+
+    // Rules 3 and 5: not only the next of them must be durable, but all.
+    if let Some(wait) = wait_until_live(view, new.iter().copied()) {
+        return Some(wait);
+    }
+    if let Some(&id) = new.iter().find(|&&id| view.has_terminating_claim(id)) {
+        return Some(Reason::ResizeStalled.wait(format!(
+            "Waiting: the claim of {} has been deleted, and it gets a new one once every voter serves",
+            view.pod_name(id)
+        )));
+    }
+    let summary = format!("Giving {} a vote, now that it has caught up", view.pod_name(next));
+    reconfigure(view, set_role(view, &[next], Role::Voter), summary)
+}
+
+fn demote(view: &View) -> Option<Plan> {
+    let id = next_to_demote(view)?;
+    let mut remaining = view.voters();
+    remaining.remove(&id);
+    let wanted: BTreeSet<u8> = view.want.voter_ids().collect();
+
+    let is_safe = view.has_durable_quorum(&remaining);
+    let can_finish = view.has_durable_quorum(&wanted);
+    // The exception to rule 5. A voter with a terminating claim is rebuilt only once every other
+    // voter is live, so the scale-down could never finish while this one is down and has a vote.
+    let blocks_a_rebuild =
+        view.is_down(id) && wanted.iter().any(|&id| view.has_terminating_claim(id));
+    let is_worthwhile = can_finish || blocks_a_rebuild;
+    if !is_safe || !is_worthwhile {
+        return Some(wait_until_live(view, remaining).unwrap_or_else(|| {
+            Reason::ClaimDeleted.wait(
+                "Not scaling down: the remaining voters would depend on a claim that has been deleted",
+            )
+        }));
+    }
+
+    // Handing over straight to a voter that stays makes it the only election of the scale-down.
+    let leader = view.leader?.id;
+    if can_finish && !wanted.contains(&leader) {
+        let to = wanted.into_iter().find(|&id| view.is_live(id));
+        let summary = format!("Moving the leadership away from {}", view.pod_name(leader));
+        return Some(Reason::Resizing.step(Step::HandOver { leader, to }, summary));
+    }
+    let summary = format!("Taking the vote from {}", view.pod_name(id));
+    reconfigure(view, set_role(view, &[id], Role::Observer), summary)
+}
+
+/// The surplus voter that the quorum would miss least.
+fn next_to_demote(view: &View) -> Option<u8> {
+    let surplus = view.voters().into_iter().filter(|&id| !view.want.includes(id));
+    surplus.max_by_key(|&id| {
+        // The first difference decides, and `true` goes first.
+        let is_not_live = !view.is_live(id);
+        (is_not_live, view.has_terminating_claim(id), id)
+    })
+}
+
+fn delete_surplus_set(view: &View) -> Option<Plan> {
+    let set = view.seen.sets.keys().copied().find(|&set| match set {
+        Set::Voter(id) => !view.want.includes(id) && view.role(id) != Some(Role::Voter),
+        Set::Observers => view.want.observers == 0,
+    })?;
+    // A late promotion would otherwise give a vote to a member that is about to stop.
+    let step = view.unless_voters_change(Step::Remove(set));
+    let summary = format!("Removing {}, which has no vote", view.want.names.set(set));
+    Some(Reason::Resizing.step(step, summary))
+}
+
+fn remove_stopped_members(view: &View) -> Option<Plan> {
+    // An overdue pod is on a lost node, and may never go.
+    let has_stopped = |id: &u8| view.seen.pods.get(id).is_none_or(|pod| pod.overdue);
+    let stopped: Vec<u8> = surplus_observers(view).filter(has_stopped).collect();
+    if stopped.is_empty() {
+        return None;
+    }
+    let summary = format!("Removing members {stopped:?}, which have stopped");
+    reconfigure(view, MembershipChange { remove: stopped, ..Default::default() }, summary)
+}
+
+fn wait_for_surplus_pods(view: &View) -> Option<Plan> {
+    let id = surplus_observers(view).next()?;
+    Some(Reason::Resizing.wait(format!("Waiting: {} is stopping", view.pod_name(id))))
+}
+
+/// The members that are not wanted and have no vote, demoted voters among them.
+fn surplus_observers(view: &View) -> impl Iterator<Item = u8> {
+    let observers = view.members().iter().filter(|member| member.role == Role::Observer);
+    observers.map(|member| member.id).filter(|&id| !view.want.includes(id))
+}
+
+fn wait_until_live(view: &View, ids: impl IntoIterator<Item = u8>) -> Option<Plan> {
+    view.wait_until_live(ids, Reason::Resizing, Reason::ResizeStalled)
+}
+
+fn set_role(view: &View, ids: &[u8], role: Role) -> MembershipChange {
+    let member = |&id: &u8| Member {
         id,
         role,
         address: view.want.names.peer_address(id),
         incarnation: None,
     };
-    let change = MembershipChange {
-        expected_version: view.membership?.version,
-        set: set.iter().map(member).collect(),
-        remove: remove.to_vec(),
-    };
-    let step = Step::Reconfigure { leader: view.leader?.id, change };
-    (!set.is_empty() || !remove.is_empty()).then(|| Reason::Resizing.step(step, message))
+    MembershipChange { set: ids.iter().map(member).collect(), ..Default::default() }
 }
 
-fn admit(view: &View) -> Option<Plan> {
-    let newcomers = Vec::from_iter(view.want.ids().filter(|&id| view.role(id).is_none()));
-    let set = Vec::from_iter(newcomers.iter().map(|&id| (id, Role::Observer)));
-    change(view, &set, &[], format!("Adding members {newcomers:?}, without a vote"))
-}
-
-fn stop_leaver(view: &View) -> Option<Plan> {
-    let &set = view.seen.sets.keys().find(|set| match **set {
-        Set::Voter(id) => !view.want.includes(id) && view.role(id) != Some(Role::Voter),
-        Set::Observers => view.want.observers == 0,
-    })?;
-    let message = format!("Removing {}, which has no vote", view.want.names.set(set));
-    Some(Reason::Resizing.step(view.guard(Step::Remove(set)), message))
-}
-
-/// Unwanted members that have no vote.
-fn leavers<'a>(view: &'a View) -> impl Iterator<Item = u8> + 'a {
-    let members = view.membership.iter().flat_map(|membership| &membership.members);
-    let observers = members.filter(|member| member.role == Role::Observer).map(|member| member.id);
-    observers.filter(|&id| !view.want.includes(id))
-}
-
-fn forget(view: &View) -> Option<Plan> {
-    let has_stopped = |id: &u8| view.seen.pods.get(id).is_none_or(|pod| pod.overdue);
-    let gone = Vec::from_iter(leavers(view).filter(has_stopped));
-    change(view, &[], &gone, format!("Removing members {gone:?}, which have stopped"))
-}
-
-fn await_leavers(view: &View) -> Option<Plan> {
-    let name = view.pod(leavers(view).next()?);
-    Some(Reason::Resizing.wait(format!("Waiting: {name} is stopping")))
-}
-
-fn promote(view: &View) -> Option<Plan> {
-    let voters = view.voters();
-    let newcomers = Vec::from_iter(view.want.voter_ids().filter(|id| !voters.contains(id)));
-    let &id = newcomers.first()?;
-    let doomed = newcomers.iter().find(|&&id| view.is_doomed(id)).map(|&id| {
-        let name = view.pod(id);
-        Reason::ResizeStalled.wait(format!(
-            "Waiting: the claim of {name} has been deleted, and it gets a new one once every voter serves"
-        ))
-    });
-    // All must be ready, or the voters could be left at an even number, which only adds risk.
-    view.wait_for(newcomers, WAITING).or(doomed).or_else(|| {
-        let message = format!("Giving {} a vote, now that it has caught up", view.pod(id));
-        change(view, &[(id, Role::Voter)], &[], message)
-    })
-}
-
-fn demote(view: &View) -> Option<Plan> {
-    let mut voters = view.voters();
-    let leaving = voters.iter().copied().filter(|&id| !view.want.includes(id));
-    let id = leaving.max_by_key(|&id| (!view.is_live(id), view.is_doomed(id), id))?;
-    voters.remove(&id);
-    let staying = view.want.voter_ids().collect();
-    // One that is down would hold up the rebuilding of one that stays.
-    let can_finish = view.has_lasting_majority(&staying, None);
-    let is_in_the_way = view.is_down(id) && staying.iter().any(|&id| view.is_doomed(id));
-    if !can_finish && !is_in_the_way || !view.has_lasting_majority(&voters, None) {
-        let doomed = || {
-            Reason::ClaimDeleted.wait(
-                "Not shrinking: the voters left would depend on a claim that has been deleted",
-            )
-        };
-        return Some(view.wait_for(voters, WAITING).unwrap_or_else(doomed));
-    }
-    let leader = view.leader?.id;
-    if can_finish && !staying.contains(&leader) {
-        let to = staying.into_iter().find(|&id| view.is_live(id));
-        let message = format!("Moving the leadership away from {}", view.pod(leader));
-        return Some(Reason::Resizing.step(Step::HandOver { leader, to }, message));
-    }
-    change(view, &[(id, Role::Observer)], &[], format!("Taking the vote from {}", view.pod(id)))
+/// Asks the leader for a change, which it refuses unless the membership is still as it was seen.
+fn reconfigure(view: &View, mut change: MembershipChange, summary: String) -> Option<Plan> {
+    change.expected_version = view.membership?.version;
+    Some(Reason::Resizing.step(Step::Reconfigure { leader: view.leader?.id, change }, summary))
 }

@@ -1,3 +1,7 @@
+//! What the status and the Events say.
+
+mod after_acting;
+
 use std::sync::Arc;
 
 use consort_admin::{
@@ -6,8 +10,8 @@ use consort_admin::{
 };
 use consort_operator::api::EnsembleStatus;
 use consort_operator::observe::Snapshot;
-use consort_operator::plan::{Origin, Record, View, plan};
-use consort_operator::status::{Report, news};
+use consort_operator::plan::{Advice, Origin, Plan, Reason, Record, View, plan};
+use consort_operator::status::{Report, events};
 use jiff::SignedDuration;
 use kube::ResourceExt;
 use serde_json::json;
@@ -35,7 +39,7 @@ fn status_with_answers(
     serving: &[u8],
     rest: impl Fn(u8) -> Status,
 ) -> EnsembleStatus {
-    let seat = |id: u8| Member {
+    let voter = |id: u8| Member {
         id,
         role: Role::Voter,
         address: snapshot.names.peer_address(id),
@@ -51,7 +55,7 @@ fn status_with_answers(
         membership: Some(Membership {
             version: 1,
             settled: true,
-            members: [1, 2, 3].map(seat).into(),
+            members: [1, 2, 3].map(voter).into(),
         }),
         followers: serving[1..].iter().map(|&id| Follower { id, synced: true, lag: 0 }).collect(),
         ..rest(id)
@@ -84,7 +88,7 @@ fn time_and_writes_change_nothing_in_the_status() {
     Arc::make_mut(&mut snapshot.ensemble).status = Some(first.clone());
     snapshot.now += SignedDuration::from_hours(1);
     assert_eq!(status(&snapshot, &[1, 2, 3]), first);
-    assert_eq!(news(&first, &first), []);
+    assert_eq!(events(&first, &first), []);
 }
 
 #[test]
@@ -100,12 +104,12 @@ fn a_crashing_member_is_named_with_its_last_words_and_announced_once() {
     let after = status(&snapshot, &[2, 3]);
     assert_eq!(true_conditions(&after), ["Available", "Degraded"]);
     assert_eq!(after.ready_voters, "2/3");
-    let notes = Vec::from_iter(news(&healthy, &after).into_iter().map(|(_, _, note)| note));
+    let notes = Vec::from_iter(events(&healthy, &after).into_iter().map(|event| event.note));
     assert_eq!(
         notes,
         ["zk-voter-2-0 leads", "Waiting: zk-voter-1-0 exited with code 74: the disk is full"]
     );
-    assert_eq!(news(&after, &after), []);
+    assert_eq!(events(&after, &after), []);
 }
 
 #[test]
@@ -163,10 +167,26 @@ fn a_tree_that_fills_up_is_reported_once_beforehand_and_once_when_it_is_full() {
     assert!(pressure(81).message.contains("zk-voter-2-0"));
 
     let warnings = |before, after| {
-        let news = consort_operator::status::news(&at(before), &at(after));
-        Vec::from_iter(news.into_iter().map(|(is_warning, reason, _)| (is_warning, reason)))
+        let events = events(&at(before), &at(after));
+        Vec::from_iter(events.into_iter().map(|event| (event.is_warning, event.reason)))
     };
     assert_eq!(warnings(80, 81), [(true, "TreeNearlyFull".to_owned())]);
     assert_eq!(warnings(81, 90), []);
     assert_eq!(warnings(90, 100), [(true, "TreeFull".to_owned())]);
+}
+
+#[test]
+fn a_message_ends_with_the_annotation_that_it_advises() {
+    let message = |advice| Plan { advice: Some(advice), ..Reason::QuorumLost.wait("") }.to_string();
+    let last_word = |advice| message(advice).rsplit(' ').next().unwrap().to_owned();
+    let pod = || "zk-voter-3-0".to_owned();
+    assert_eq!(last_word(Advice::Replace { pod: pod() }), "consort.dev/replace=zk-voter-3-0");
+    assert_eq!(
+        last_word(Advice::Recover { pod: pod(), observer_ahead: None }),
+        "consort.dev/recover=zk-voter-3-0"
+    );
+
+    let behind = Advice::Recover { pod: pod(), observer_ahead: Some("zk-observer-0".into()) };
+    assert!(message(behind.clone()).contains("that zk-observer-0 holds"));
+    assert_eq!(last_word(behind), "consort.dev/recover=zk-voter-3-0/even-if-behind");
 }

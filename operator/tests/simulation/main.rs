@@ -2,21 +2,25 @@
 //! that die or overlap. No step may cost the quorum or the data, and every run must converge.
 //!
 //! `CONSORT_SEEDS=7..8 cargo test -p consort-operator --test simulation` replays one run, and
-//! prints its story if it fails.
+//! prints its story if it fails. When a seed finds a fault, tell that story in `races`: any change
+//! to the model gives every seed another meaning.
 
+mod checks;
 mod cluster;
 mod copies;
+mod races;
 mod scenarios;
 mod servers;
+mod staging;
 
-use std::collections::BTreeSet;
 use std::mem::discriminant;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use consort_admin::Role;
-use consort_operator::api::names::{Names, Set, VOTER_IDS};
+use consort_operator::api::names::{Names, VOTER_IDS};
 use consort_operator::plan::{
-    Fault, FaultKind, Home, Observed, Origin, Plan, Pod, Reason, Removal, Step, View, Wanted, plan,
+    Advice, Fault, FaultKind, Home, Observed, Origin, Plan, Reason, Removal, Step, View, Wanted,
+    plan,
 };
 use fastrand::Rng;
 
@@ -80,8 +84,16 @@ impl Run {
             may_delete_claims: rng.bool(),
             ..Wanted::default()
         };
-        let (cluster, taken, story) = Default::default();
-        Self { rng, cluster, want, faults: 0, overlapping: None, original: None, taken, story }
+        Self {
+            rng,
+            cluster: Cluster::default(),
+            want,
+            faults: 0,
+            overlapping: None,
+            original: None,
+            taken: Vec::new(),
+            story: Vec::new(),
+        }
     }
 
     fn play(&mut self) {
@@ -101,28 +113,36 @@ impl Run {
             if plan.reason == Reason::Settled && !self.cluster.is_behind() {
                 return self.check_settled();
             }
-            if self.cluster.has_data() && plan.message.contains("delete ConfigMap") {
-                self.lose_record();
-            }
-            if plan.reason == Reason::RebuildHeld && plan.step == Step::Nothing {
-                let (_, pod) = plan.message.split_once("consort.dev/replace=").unwrap();
-                self.want.requests.replace = Some(self.unique(&format!("{pod}/")));
-            }
-            if !self.cluster.has_data() && plan.step == Step::Nothing {
-                // Only a person can choose to lose data, and does so from the operator's advice.
-                match plan.message.split_once("consort.dev/recover=") {
-                    Some((_, pod)) => {
-                        self.want.requests.recover = Some(self.unique(&format!("{pod}/")))
-                    }
-                    None if matches!(plan.reason, Reason::QuorumLost | Reason::ClaimDeleted) => {
-                        return;
-                    }
-                    None => {}
-                }
+            self.follow_advice(&plan);
+            let is_beyond_recovery = !self.cluster.has_data()
+                && plan.step == Step::Nothing
+                && matches!(plan.reason, Reason::QuorumLost | Reason::ClaimDeleted)
+                && !matches!(plan.advice, Some(Advice::Recover { .. }));
+            if is_beyond_recovery {
+                return;
             }
             last = Some(plan);
         }
         panic!("it does not converge: {last:?}");
+    }
+
+    /// Plays the person on call, who gives up writes only if they are in fact lost.
+    fn follow_advice(&mut self, plan: &Plan) {
+        let Some(advice) = &plan.advice else { return };
+        let is_waiting = plan.step == Step::Nothing;
+        let has_data = self.cluster.has_data();
+        // A suffix makes each request a new one.
+        let request = format!("{}/", advice.request().unwrap_or_default());
+        match advice {
+            Advice::DeleteRecord { .. } if has_data => self.lose_record(),
+            Advice::Replace { .. } if is_waiting => {
+                self.want.requests.replace = Some(self.unique(&request));
+            }
+            Advice::Recover { .. } if is_waiting && !has_data => {
+                self.want.requests.recover = Some(self.unique(&request));
+            }
+            _ => {}
+        }
     }
 
     /// One pass of the operator. In a storm, about one moment in `calm` brings a surprise.
@@ -141,95 +161,35 @@ impl Run {
         self.moment(calm);
         let intent = Intent { plan: plan.clone(), want, seen, faults };
         let late = self.overlapping.take();
-        match calm.is_some() && self.rng.u8(..10) == 0 {
-            true => self.overlapping = Some(intent),
-            false => self.take(intent),
+        if calm.is_some() && self.rng.u8(..10) == 0 {
+            self.overlapping = Some(intent);
+        } else {
+            self.take(intent);
         }
         late.into_iter().for_each(|intent| self.take(intent));
         plan
     }
 
-    fn take(&mut self, Intent { plan, want, seen, faults }: Intent) {
+    /// Lets the step land, and checks what it did.
+    fn take(&mut self, intent: Intent) {
+        let Intent { plan, want, seen, faults } = &intent;
         if want.home != self.want.home {
             // It was planned for the original, and only the copy is followed from here on.
             return;
         }
-        self.note(&format!("{:?}: {}", plan.reason, plan.message));
-        if let Step::DeleteClaim { uid, .. } = plan.step.clone() {
-            let replacing = seen.record.as_ref().and_then(|record| record.replacing.as_ref());
-            let is_asked = replacing.is_some_and(|replacement| replacement.claim == uid);
-            assert!(is_asked || want.may_delete_claims, "{plan:?} ignored reclaim: Retain");
-        }
-        if faults == self.faults {
-            self.check_step_of_copy(&plan, &want, &seen);
-        }
-        let (had_quorum, had_data) = (self.cluster.has_quorum(), self.cluster.has_data());
-        let is_fresh = seen.pods.iter().all(|(id, pod)| {
-            self.cluster.pods.get(id).is_some_and(|now| {
-                now.state.uid == pod.uid && now.state.terminating == pod.terminating
-            })
-        });
-        let was_stopping = self.cluster.is_stopping() && self.want.stopped;
-        let held_data = self.cluster.holds_data();
-        let origin = self.cluster.record.as_ref().map(|record| &record.origin);
-        let survivor = match origin {
-            Some(Origin::Seeding(seeding)) => Some(seeding.id),
-            _ => None,
-        };
-        let survivor = survivor.filter(|&id| self.cluster.disk(id).is_some());
-        let is_lone = self.cluster.servers.ids(Role::Voter).len() == 1;
-        // Voters that run in isolation make no quorum, however many they are.
-        let had_quorum = had_quorum && (is_lone || !self.cluster.servers.isolated);
-        self.cluster.apply(&plan.step, &want, &seen, &mut || self.rng.u8(..5) == 0);
-
+        self.note(&format!("{:?}: {plan}", plan.reason));
+        checks::claim_goes_only_if_allowed(&intent);
         // A fault that comes after the look is no fault of the step's.
-        if faults == self.faults {
-            let is_asked =
-                matches!(plan.reason, Reason::Stopping | Reason::Recovering | Reason::Moving);
-            // A late step can land in the midst of a stop that was asked for.
-            let is_excused =
-                is_asked || was_stopping || is_lone && matches!(plan.step, Step::Restart { .. });
-            assert!(
-                !had_quorum || is_excused || self.cluster.has_quorum(),
-                "{plan:?} cost the quorum"
-            );
-            if let Step::Restart { id, how: Removal::Evict, .. } = plan.step {
-                let others =
-                    self.cluster.servers.ids(Role::Voter).into_iter().filter(|&other| other != id);
-                let down =
-                    Vec::from_iter(others.filter(|other| {
-                        !self.cluster.pods.get(other).is_some_and(|pod| pod.running)
-                    }));
-                assert!(
-                    down.is_empty() || !is_fresh,
-                    "{plan:?} took a serving member while {down:?} were down"
-                );
-            }
-            assert!(
-                !held_data || is_asked || self.cluster.holds_data(),
-                "{plan:?} let go of the data"
-            );
-            assert!(
-                survivor.is_none_or(|id| self.cluster.disk(id).is_some()),
-                "{plan:?} lost the survivor's data"
-            );
-            if let Step::Update(Set::Voter(id)) = plan.step {
-                let has_failed = |pod: &Pod| {
-                    pod.revision == want.voter_revision
-                        && pod.fault.as_ref().is_some_and(|it| it.kind == FaultKind::Failing)
-                };
-                let is_known_bad = want.voter_revision.starts_with(BAD)
-                    && seen
-                        .pods
-                        .range(VOTER_IDS)
-                        .any(|(_, pod)| has_failed(pod) && !pod.terminating);
-                let has_it =
-                    seen.pods.get(&id).is_some_and(|pod| pod.revision == want.voter_revision);
-                assert!(!is_known_bad || has_it, "{plan:?} spread a revision that is seen to fail");
-            }
-            assert!(!had_data || self.cluster.has_data(), "{plan:?} cost the data");
+        let is_accountable = *faults == self.faults;
+        if is_accountable {
+            self.check_step_of_copy(plan, want, seen);
         }
-        match plan.step {
+        let before = self.before_step(seen);
+        self.cluster.apply(&plan.step, want, seen, &mut || self.rng.u8(..5) == 0);
+        if is_accountable {
+            self.check_step(&intent, &before);
+        }
+        match intent.plan.step {
             Step::Nothing => {}
             Step::Guarded { step, .. } => self.taken.push(*step),
             step => self.taken.push(step),
@@ -359,22 +319,6 @@ impl Run {
         self.faults += 1;
         self.note("every node is drained");
         assert!(!is_guarded || self.cluster.has_quorum(), "the budget let a drain take the quorum");
-    }
-
-    fn check_settled(&self) {
-        let Self { cluster, want, .. } = self;
-        let members = [cluster.servers.ids(Role::Voter), cluster.servers.ids(Role::Observer)];
-        assert_eq!(members[0], Vec::from_iter(want.voter_ids()));
-        assert_eq!(members.concat(), Vec::from_iter(want.ids()));
-        for id in want.ids() {
-            let revision = want.revision(Set::of(id));
-            assert_eq!(cluster.pods[&id].state.revision, revision);
-            assert_eq!(cluster.sets[&Set::of(id)].revision, revision);
-        }
-        assert!(cluster.sets.keys().eq(&BTreeSet::from_iter(want.ids().map(Set::of))));
-        assert_eq!(cluster.budget, (want.voters > 1).then_some(want.voters / 2 + 1));
-        assert!(cluster.has_quorum());
-        self.check_settled_copy();
     }
 
     fn unique(&mut self, prefix: &str) -> String {

@@ -1,62 +1,20 @@
 //! Particular situations on the model cluster, with no other surprise.
 
-use std::collections::BTreeMap;
-
-use consort_operator::plan::{DAMAGE_WINDOW, JobState, Origin, Plan, Reason, Step, Uptime};
+use consort_operator::plan::{Advice, DAMAGE_WINDOW, JobState, Origin, Reason, Refusal, Uptime};
 
 use crate::copies::{Copying, Place};
 use crate::{MOST_CALM_PASSES, Run};
 
+fn replace(pod: &str) -> Option<Advice> {
+    Some(Advice::Replace { pod: pod.into() })
+}
+
+fn recover(pod: &str) -> Option<Advice> {
+    Some(Advice::Recover { pod: pod.into(), observer_ahead: None })
+}
+
 impl Run {
-    fn settled(voters: u8) -> Self {
-        let mut run = Self::new(1);
-        (run.want.voters, run.want.observers) = (voters, 1);
-        (run.want.restore, run.want.may_delete_claims) = (None, false);
-        run.until(Reason::Settled);
-        // Long enough for every pod to count as having run for long.
-        run.stays(Reason::Settled);
-        run
-    }
-
-    #[track_caller]
-    fn until(&mut self, reason: Reason) -> Plan {
-        for _ in 0..MOST_CALM_PASSES {
-            let plan = self.pass(None);
-            if plan.reason == reason && !self.cluster.is_behind() {
-                return plan;
-            }
-        }
-        panic!("{}\nit never comes to {reason:?}", self.story.join("\n"));
-    }
-
-    /// After many more passes, the operator waits for this reason.
-    #[track_caller]
-    fn stays(&mut self, reason: Reason) -> Plan {
-        let last = (0..150).map(|_| self.pass(None)).last().unwrap();
-        assert_eq!((last.reason, &last.step), (reason, &Step::Nothing), "{last:?}");
-        last
-    }
-
-    fn damage(&mut self, id: u8) {
-        self.cluster.claims.get_mut(&id).unwrap().disk.damaged = true;
-        self.cluster.pods.get_mut(&id).unwrap().running = false;
-    }
-
-    fn lose_volume(&mut self, id: u8) {
-        self.cluster.claims.remove(&id);
-        self.cluster.pods.remove(&id);
-    }
-
-    fn claim_uids(&self) -> BTreeMap<u8, String> {
-        self.cluster.claims.iter().map(|(&id, claim)| (id, claim.state.uid.clone())).collect()
-    }
-
-    fn pod_uids(&self) -> Vec<String> {
-        self.cluster.pods.values().map(|pod| pod.state.uid.clone()).collect()
-    }
-
-    /// The members on whose volumes something was set aside.
-    fn keepers(&self) -> Vec<u8> {
+    fn members_with_data_set_aside(&self) -> Vec<u8> {
         let claims = self.cluster.claims.iter();
         claims.filter(|(_, claim)| !claim.set_aside.is_empty()).map(|(&id, _)| id).collect()
     }
@@ -84,7 +42,7 @@ fn damaged_data_is_set_aside_on_its_volume() {
     run.damage(2);
     run.damage(101);
     run.stays(Reason::Settled);
-    assert_eq!((run.keepers(), run.claim_uids()), (vec![2, 101], claims));
+    assert_eq!((run.members_with_data_set_aside(), run.claim_uids()), (vec![2, 101], claims));
 }
 
 #[test]
@@ -93,7 +51,8 @@ fn a_volume_with_no_room_is_discarded_only_if_the_spec_allows_it() {
     let claims = run.claim_uids();
     run.cluster.claims.get_mut(&2).unwrap().is_full = true;
     run.damage(2);
-    assert!(run.stays(Reason::RebuildHeld).message.contains("Make room"));
+    assert_eq!(run.stays(Reason::RebuildHeld).advice, replace("zk-voter-2-0"));
+    assert_eq!(run.cluster.set_aside_jobs[&2].1, JobState::Refused);
     assert_eq!(run.claim_uids(), claims);
 
     run.want.may_delete_claims = true;
@@ -110,15 +69,14 @@ fn a_voter_that_is_damaged_soon_after_another_waits_for_a_person_however_long() 
     run.damage(2);
     run.stays(Reason::RebuildHeld);
     run.cluster.now += 2 * DAMAGE_WINDOW;
-    let advice = run.stays(Reason::RebuildHeld).message;
-    assert!(advice.ends_with("consort.dev/replace=zk-voter-2-0"), "{advice}");
+    assert_eq!(run.stays(Reason::RebuildHeld).advice, replace("zk-voter-2-0"));
     assert!(run.cluster.claims[&2].disk.damaged);
 
     run.want.requests.replace = Some("zk-voter-2-0".into());
     run.until(Reason::Settled);
     run.damage(3);
     run.stays(Reason::Settled);
-    assert_eq!(run.keepers(), [1, 3]);
+    assert_eq!(run.members_with_data_set_aside(), [1, 3]);
 }
 
 #[test]
@@ -128,31 +86,35 @@ fn of_two_voters_that_are_damaged_at_once_neither_is_rebuilt() {
     run.damage(2);
     (0..30).for_each(|_| run.cluster.tick(&mut run.rng));
     run.stays(Reason::RebuildHeld);
-    assert_eq!(run.keepers(), [0; 0]);
+    assert_eq!(run.members_with_data_set_aside(), [0; 0]);
 }
 
 #[test]
 fn a_survivor_that_is_behind_another_is_refused_unless_the_request_says_so() {
     let mut run = Run::without_quorum(&[4]);
-    assert!(run.stays(Reason::QuorumLost).message.ends_with("recover=zk-voter-5-0"));
+    assert_eq!(run.stays(Reason::QuorumLost).advice, recover("zk-voter-5-0"));
     let claims = run.claim_uids();
 
     run.want.requests.recover = Some("zk-voter-4-0/2".into());
     let refusal = run.pass(None);
     assert_eq!(refusal.reason, Reason::RequestRefused);
-    assert!(refusal.message.contains("and zk-voter-5-0 to 0x"), "{refusal:?}");
+    let Some(Refusal::SurvivorBehind { ahead, .. }) = refusal.refusal else {
+        panic!("{refusal:?}")
+    };
+    assert_eq!(ahead, "zk-voter-5-0");
 
     run.want.requests.recover = Some("zk-voter-4-0/even-if-behind".into());
     run.until(Reason::Settled);
-    assert_eq!((run.keepers(), run.claim_uids()), (vec![5, 101], claims));
+    assert_eq!((run.members_with_data_set_aside(), run.claim_uids()), (vec![5, 101], claims));
 }
 
 #[test]
 fn the_advice_is_one_that_is_honoured_when_only_an_observer_is_ahead() {
     let mut run = Run::without_quorum(&[4, 5]);
-    let advice = run.stays(Reason::QuorumLost).message;
-    assert!(advice.contains("that zk-observer-0 holds"), "{advice}");
-    run.want.requests.recover = advice.rsplit('=').next().map(Into::into);
+    let advice = run.stays(Reason::QuorumLost).advice.unwrap();
+    let observer_ahead = Some("zk-observer-0".into());
+    assert_eq!(advice, Advice::Recover { pod: "zk-voter-4-0".into(), observer_ahead });
+    run.want.requests.recover = advice.request();
     run.until(Reason::Settled);
 }
 
@@ -169,7 +131,11 @@ fn a_copy_becomes_an_ensemble_of_its_own_whatever_came_along() {
         run.copy(Copying { to, with_record: has(0), with_secrets: has(1), with_sets: has(2) });
         run.until(Reason::Settled);
         run.check_settled();
-        assert_eq!(run.keepers().len(), 3, "all but the survivor keep the original's data");
+        assert_eq!(
+            run.members_with_data_set_aside().len(),
+            3,
+            "all but the survivor keep the original's data"
+        );
     }
 }
 
@@ -187,7 +153,7 @@ fn a_copy_of_a_minority_of_the_volumes_waits_for_a_request() {
     run.copy(Copying::WHOLE);
     run.lose_volume(1);
     run.lose_volume(2);
-    assert!(run.stays(Reason::QuorumLost).message.ends_with("recover=zk-voter-3-0"));
+    assert_eq!(run.stays(Reason::QuorumLost).advice, recover("zk-voter-3-0"));
     run.want.requests.recover = Some("zk-voter-3-0".into());
     run.until(Reason::Settled);
     run.check_settled();
@@ -236,9 +202,9 @@ fn a_copy_whose_members_do_not_say_how_far_their_logs_reach_waits_for_a_request(
     let mut run = Run::settled(3);
     run.copy(Copying::WHOLE);
     run.cluster.servers.hides_log_end = true;
-    let advice = run.stays(Reason::QuorumLost).message;
-    assert!(advice.contains("does not say how far their logs reach"), "{advice}");
-    run.want.requests.recover = advice.rsplit('=').next().map(Into::into);
+    let advice = run.stays(Reason::QuorumLost).advice;
+    assert_eq!(advice, recover("zk-voter-1-0"));
+    run.want.requests.recover = advice.unwrap().request();
     run.until(Reason::Settled);
 }
 

@@ -41,6 +41,8 @@ pub struct Servers {
     fenced: BTreeSet<String>,
     /// Their certificate lets no member link with another.
     pub isolated: bool,
+    /// No member can reach another. Only scenarios set this.
+    pub is_partitioned: bool,
 }
 
 fn is_quorum(membership: &Membership, holds: &impl Fn(u8, &str) -> bool) -> bool {
@@ -62,7 +64,7 @@ impl Servers {
     }
 
     pub fn tick(&mut self, mut running: Running, rng: &mut Rng) {
-        if self.isolated {
+        if self.isolated || self.is_partitioned {
             let voters = self.ids(Role::Voter);
             running.retain(|id, _| voters == [*id]);
         }

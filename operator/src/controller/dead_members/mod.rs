@@ -30,7 +30,7 @@ use crate::api::Ensemble;
 use crate::api::names::{Names, port};
 use crate::cluster::{Cluster, Error};
 use crate::observe::members::{Answers, Hosts};
-use crate::observe::{Cache, Snapshot};
+use crate::observe::{Cache, Snapshot, with_causes};
 
 /// How often the leader is asked whom it reaches.
 ///
@@ -152,13 +152,14 @@ impl DeadMembers {
                 warn!("{note}");
                 self.cluster.announce(&snapshot.ensemble, EventType::Warning, REASON, &note).await;
             }
-            Err(Error::Failed(why)) => {
+            Err(error @ Error::Failed { .. }) => {
+                let why = with_causes(&error);
                 warn!("{why}");
                 let (ensemble, type_) = (&snapshot.ensemble, EventType::Warning);
                 self.cluster.announce(ensemble, type_, "ChangeFailed", &why).await;
             }
             // Usually another replica was quicker.
-            Err(error) => debug!("{error}"),
+            Err(error) => debug!("{}", with_causes(&error)),
         }
     }
 }
