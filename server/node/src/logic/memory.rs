@@ -6,7 +6,7 @@ const MIB: u64 = 1 << 20;
 /// The program itself, and the buffers of the log and the peer links.
 const BASE_BYTES: u64 = 16 * MIB;
 
-/// What each use of memory may take.
+/// The most that each use of memory may take, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Shares {
     /// The largest [footprint](consort_tree::Tree::footprint) that the member has room for.
@@ -34,9 +34,9 @@ impl Shares {
         let default_clients = (limit / 5).min(256 * MIB).max(one_exchange);
         let clients = config.memory.clients.unwrap_or(default_clients);
         Self {
-            // A member holds two trees while it catches up by snapshot, and can come close to that
-            // while it writes one. The last fifth is shared by clients and by what the allocator
-            // wastes, as the two seldom peak together with that.
+            // The tree gets two fifths, because a member holds two trees while it catches up by
+            // snapshot, and nearly two while it writes one. The last fifth serves both the clients
+            // and the allocator's waste, which seldom both peak while there are two trees.
             tree: limit.saturating_sub(BASE_BYTES) / 5 * 2,
             clients: clients as usize,
             reply: (clients / 4).min(32 * MIB) as usize,

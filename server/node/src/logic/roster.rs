@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use consort_config::{self as config, Address, Config, Deployment, Server};
 use consort_zab::{Identity, Member, MemberId, Membership, Role, Version};
 
-/// A member's line. The admin API gives only a peer address, and a standalone server has none.
+/// A member as a `server.N` line. `None` for a standalone server, which has no peer address.
 pub(crate) fn server(member: &Member) -> Option<Server> {
     let role = match member.role {
         Role::Voter => config::Role::Participant,
@@ -14,6 +14,8 @@ pub(crate) fn server(member: &Member) -> Option<Server> {
     Some(Server { role, ..parse(&member.address)? })
 }
 
+/// Reads a member's address: a whole `server.N` value, or the bare peer address that the admin API
+/// gives.
 pub(crate) fn parse(address: &str) -> Option<Server> {
     address.parse().ok().or_else(|| {
         let peer: Address = address.parse().ok()?;
@@ -26,8 +28,10 @@ pub(crate) fn parse(address: &str) -> Option<Server> {
 pub(crate) fn servers(membership: &Membership) -> impl Iterator<Item = (MemberId, Server)> {
     membership.members.iter().filter_map(|(&id, member)| {
         let mut server = server(member)?;
-        // The text is part of the replicated tree, so it may differ only with the version.
-        if membership.ensemble_version >= Version::V2 && server.election_port == server.peer.port {
+        // The text is part of the replicated tree. If it changed with the release and not with the
+        // ensemble version, members' digests would differ during an upgrade.
+        let separates_ports = membership.ensemble_version >= Version::V2;
+        if separates_ports && server.election_port == server.peer.port {
             server.election_port = nominal_election_port(server.peer.port);
         }
         Some((id, server))
@@ -41,6 +45,7 @@ fn nominal_election_port(peer_port: u16) -> u16 {
     if peer_port == USUAL { USUAL + 1 } else { USUAL }
 }
 
+/// A line's role, as the consensus layer names it.
 pub(crate) fn role(server: &Server) -> Role {
     match server.role {
         config::Role::Participant => Role::Voter,
@@ -48,6 +53,7 @@ pub(crate) fn role(server: &Server) -> Role {
     }
 }
 
+/// Whether this is the membership of a server that runs alone, and so has no `server.N` line.
 pub(crate) fn is_standalone(membership: &Membership) -> bool {
     servers(membership).next().is_none()
 }

@@ -6,28 +6,38 @@ use consort_wire::{ErrorCode, Put, Record, ReplyHeader, frame};
 
 use super::{Arrival, Settings};
 
-/// Identities travel in the log with every run of writes.
+/// Identities travel in the log with every batch of writes, so large ones would bloat it.
 const MAX_IDENTITY_BYTES: usize = 32 << 10;
-/// Each is looked up in every permission check.
+/// Every permission check looks at each identity, so too many would slow every member.
 const MAX_IDENTITIES: usize = 64;
 
+/// Who a connection has proved to be.
 pub(super) struct Credentials {
-    pub caller: Caller,
-    /// `caller`, as the log holds it.
-    pub encoded: Vec<u8>,
-    /// It has proved to be the super user. `skipACL` does not make it so.
-    pub is_super_user: bool,
-    /// It has an identity in a required scheme, or none is required.
-    pub suffice: bool,
+    caller: Caller,
+    /// `caller`, as the log holds it. It is kept up to date so that a write need not encode it.
+    encoded: Vec<u8>,
+    is_super_user: bool,
+    lacks_required_scheme: bool,
+    /// A SASL exchange that is under way.
     sasl: Option<Box<Sasl>>,
 }
 
 impl Credentials {
     pub fn new(settings: &Settings, Arrival { address, host, x509 }: Arrival) -> Self {
-        let (ip, is_super, rules) = (Some(address.ip()), settings.skip_acl, settings.rules);
-        let caller = Caller { ip, host, identities: Vec::new(), is_super, rules };
-        let mut credentials =
-            Self { caller, encoded: Vec::new(), is_super_user: false, suffice: false, sasl: None };
+        let caller = Caller {
+            ip: Some(address.ip()),
+            host,
+            identities: Vec::new(),
+            is_super: settings.skip_acl,
+            rules: settings.rules,
+        };
+        let mut credentials = Self {
+            caller,
+            encoded: Vec::new(),
+            is_super_user: false,
+            lacks_required_scheme: true,
+            sasl: None,
+        };
         credentials.refresh(settings);
         if let Some(login) = x509 {
             credentials.add(settings, Scheme::X509, login).ok();
@@ -35,8 +45,28 @@ impl Credentials {
         credentials
     }
 
+    /// The identities that ACLs are checked against.
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    /// Whether it has proved to be the super user. `skipACL` does not make it so.
+    pub fn is_super_user(&self) -> bool {
+        self.is_super_user
+    }
+
+    /// Whether the member enforces authentication, and the connection has yet to satisfy it.
+    pub fn lacks_required_scheme(&self) -> bool {
+        self.lacks_required_scheme
+    }
+
+    /// Roughly the memory that the identities take, as they are held both decoded and encoded.
+    pub fn memory_bytes(&self) -> usize {
+        2 * self.encoded.len()
+    }
+
     /// The caller as the log is to hold it, for writes that are to be applied under `rules`.
-    pub fn encode_under(&mut self, rules: Rules) -> &[u8] {
+    pub fn encoded_caller(&mut self, rules: Rules) -> &[u8] {
         if self.caller.rules != rules {
             self.caller.rules = rules;
             self.encode();
@@ -49,7 +79,8 @@ impl Credentials {
         &mut self,
         settings: &Settings,
         xid: i32,
-        (scheme, credential): (&str, &[u8]),
+        scheme: &str,
+        credential: &[u8],
         out: &mut Vec<u8>,
     ) -> Result<(), ErrorCode> {
         consort_wire::reply(out, xid, 0, |_| match scheme {
@@ -58,7 +89,7 @@ impl Credentials {
                 self.add(settings, Scheme::Digest, login)
             }
             // The connection itself proves these.
-            "ip" | "x509" | "host" if self.has(scheme) => Ok(()),
+            "ip" | "x509" | "host" if self.has_scheme(scheme) => Ok(()),
             _ => Err(ErrorCode::AuthFailed),
         })
     }
@@ -86,7 +117,7 @@ impl Credentials {
                 (Err(ErrorCode::AuthFailed), None)
             }
         };
-        // The one error reply that has a body.
+        // Unlike any other reply, this one has a body even when it reports an error.
         frame(out, |out| {
             ReplyHeader { xid, zxid: 0, outcome }.write(out);
             out.put_buffer(token.as_deref());
@@ -97,9 +128,9 @@ impl Credentials {
     fn add(&mut self, settings: &Settings, scheme: Scheme, login: Login) -> Result<(), ErrorCode> {
         let identity = Identity { scheme, id: login.id };
         if !self.caller.identities.contains(&identity) {
-            if self.caller.identities.len() == MAX_IDENTITIES
-                || self.encoded.len() + identity.id.len() > MAX_IDENTITY_BYTES
-            {
+            let too_many = self.caller.identities.len() == MAX_IDENTITIES;
+            let too_large = self.encoded.len() + identity.id.len() > MAX_IDENTITY_BYTES;
+            if too_many || too_large {
                 return Err(ErrorCode::AuthFailed);
             }
             self.caller.identities.push(identity);
@@ -110,7 +141,7 @@ impl Credentials {
         Ok(())
     }
 
-    fn has(&self, scheme: &str) -> bool {
+    fn has_scheme(&self, scheme: &str) -> bool {
         match scheme {
             "ip" => true,
             "host" => self.caller.host.is_some(),
@@ -118,9 +149,11 @@ impl Credentials {
         }
     }
 
+    /// Recomputes what depends on the identities.
     fn refresh(&mut self, settings: &Settings) {
         let required = &settings.required_schemes;
-        self.suffice = required.is_empty() || required.iter().any(|scheme| self.has(scheme));
+        let has_required_scheme = required.iter().any(|scheme| self.has_scheme(scheme));
+        self.lacks_required_scheme = !required.is_empty() && !has_required_scheme;
         self.encode();
     }
 

@@ -2,7 +2,9 @@
 //!
 //! Each connection keeps its own [`Charge`] up to date, in whole units. Buffers seldom change size,
 //! so an ordinary request only reads the shared total. Once the total passes the limit, whoever
-//! notices [sheds](Budget::shed_heaviest) connections, the heaviest first. Their sessions live on.
+//! notices [sheds](Budget::shed_heaviest) connections: it closes those that hold the most, and
+//! drops their output. Their sessions live on.
+//!
 //! Before that, large reads [wait for room](Budget::has_room_or_wake), so that clients which all
 //! read one large node at once take turns instead of being shed.
 
@@ -21,10 +23,12 @@ use crate::logic::memory::Shares;
 /// Charges are rounded down to this, so an ordinary connection is charged nothing.
 const UNIT_BYTES: usize = 4 << 10;
 
-/// What a member's clients hold, and may hold.
+/// The memory that a member's clients hold, and may hold.
 #[derive(Clone, Copy, Debug)]
 pub struct ClientMemory {
+    /// What all connections are charged for their input, output and watches.
     pub used_bytes: usize,
+    /// Beyond this, connections are closed. It is `consort.clientMemory`, or a share of the memory.
     pub limit_bytes: usize,
     /// Connections that were closed to stay within the limit, since the member started.
     pub connections_shed: u64,
@@ -33,7 +37,7 @@ pub struct ClientMemory {
 pub(super) struct Budget {
     limit: usize,
     used: AtomicUsize,
-    shed: AtomicU64,
+    connections_shed: AtomicU64,
     max_reply: usize,
     /// Held while a large reply is built. No other lock is taken under it.
     large_reply: Mutex<()>,
@@ -47,7 +51,7 @@ impl Budget {
         Arc::new(Self {
             limit: shares.clients,
             used: AtomicUsize::new(0),
-            shed: AtomicU64::new(0),
+            connections_shed: AtomicU64::new(0),
             max_reply: shares.reply,
             large_reply: Mutex::new(()),
             waiting: Mutex::default(),
@@ -58,9 +62,10 @@ impl Budget {
     /// Runs a read whose reply may be far larger than its request. `read` is given the most that it
     /// may append, and fails with `BadArguments` if that is too little.
     ///
-    /// A reply is charged only once it is whole. So that the budget is not passed by a large reply
-    /// on every thread at once, a read that proves large is begun again when its turn has come.
-    pub fn build_reply(
+    /// A reply is charged only once it is whole, so every thread could build a large one at once
+    /// and overrun the budget. A read is therefore tried with a small limit first. If that is too
+    /// little, it is run again under a lock that lets one such read through at a time.
+    pub fn build_large_reply(
         &self,
         mut read: impl FnMut(usize) -> Result<(), ErrorCode>,
     ) -> Result<(), ErrorCode> {
@@ -73,15 +78,16 @@ impl Budget {
         }
     }
 
-    pub fn figures(&self) -> ClientMemory {
+    pub fn usage(&self) -> ClientMemory {
         ClientMemory {
             used_bytes: self.used.load(Relaxed),
             limit_bytes: self.limit,
-            connections_shed: self.shed.load(Relaxed),
+            connections_shed: self.connections_shed.load(Relaxed),
         }
     }
 
-    /// Connections should give back their empty buffers, so that none is shed for those.
+    /// Whether half is spent. Connections then free their empty buffers, so that none is shed for
+    /// memory that it does not use.
     #[inline]
     pub fn is_tight(&self) -> bool {
         self.used.load(Relaxed) > self.limit / 2
@@ -92,7 +98,8 @@ impl Budget {
         self.used.load(Relaxed) <= self.limit / 4 * 3
     }
 
-    /// Whether a large reply may be built now. If not, `waker` hears when it is worth asking again.
+    /// Whether a large reply may be built now. If not, `waker` is woken when it is worth asking
+    /// again.
     pub fn has_room_or_wake(&self, waker: &Waker) -> bool {
         if self.has_room() {
             return true;
@@ -105,7 +112,8 @@ impl Budget {
         false
     }
 
-    /// Each tick calls this too, for those that have waited long enough or have just missed it.
+    /// Wakes the reads that wait for room. Each tick calls this too, for those that have waited
+    /// long enough, and for any that began to wait just after room was made.
     pub fn wake_waiting(&self) {
         if self.has_waiting.swap(false, Relaxed) {
             let waiting = std::mem::take(&mut *self.waiting.lock());
@@ -118,7 +126,8 @@ impl Budget {
         self.used.load(Relaxed) > self.limit
     }
 
-    /// The caller must hold no connection's lock.
+    /// Sheds connections, the heaviest first, until the rest fit. It locks each in turn, so the
+    /// caller must hold none.
     #[cold]
     pub fn shed_heaviest<'a>(&self, connections: impl Iterator<Item = &'a Arc<Connection>>) {
         let mut by_weight = Vec::from_iter(connections);
@@ -178,9 +187,9 @@ impl Charge {
         self.is_cancelled = true;
     }
 
-    /// Cancels the charge of a connection that is shed, and says how many have been by now.
-    pub fn write_off(&mut self) -> u64 {
+    /// Cancels the charge of a connection that is shed, and returns how many have been in all.
+    pub fn cancel_as_shed(&mut self) -> u64 {
         self.cancel();
-        self.budget.shed.fetch_add(1, Relaxed) + 1
+        self.budget.connections_shed.fetch_add(1, Relaxed) + 1
     }
 }

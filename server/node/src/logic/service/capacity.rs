@@ -1,8 +1,8 @@
 //! How large the tree may grow: no larger than the smallest voter has memory for.
 //!
 //! Each member tells the leader, with every renewal of its lease, what it can hold and which limit
-//! it goes by. If that is not the smallest voter's, the leader announces the right one through the
-//! log. Until then a member goes by its own, so members of one size need no announcement.
+//! it applies. If that is not the smallest voter's, the leader announces the right one through the
+//! log. Until then a member applies its own, so members of one size need no announcement.
 //!
 //! None of this is replicated state. The limit that decides a write is the one that its member put
 //! in the write's [`Rules`](consort_tree::Rules).
@@ -20,8 +20,10 @@ const WARNING_PERIOD: Duration = Duration::from_secs(600);
 
 /// What a member tells the leader.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Report {
+pub(super) struct CapacityReport {
+    /// What the member has memory for.
     own: TreeLimit,
+    /// The limit that it puts on its clients' writes.
     in_force: TreeLimit,
 }
 
@@ -45,40 +47,45 @@ impl Capacity {
         self.in_force.bytes
     }
 
-    pub fn report(&self) -> Report {
-        Report { own: self.own, in_force: self.in_force }
+    pub fn report(&self) -> CapacityReport {
+        CapacityReport { own: self.own, in_force: self.in_force }
     }
 
-    /// Takes the leader's announcement.
-    pub fn adopt(&mut self, limit: TreeLimit) {
+    /// Applies the limit that the leader has announced.
+    pub fn set_limit(&mut self, limit: TreeLimit) {
         self.in_force = limit;
     }
 
-    /// Members may restart with other limits while another member hears their reports.
-    pub fn change_leader(&mut self) {
+    /// Called when the leader changes. Members may restart with other limits while another member
+    /// leads, so the reports would be stale if this one led again.
+    pub fn forget_reports(&mut self) {
         self.known.clear();
     }
 
-    /// Takes a member's report, and gives the limit to announce if that member goes by another.
-    pub fn hear(
+    /// On the leader: records a member's report. Returns the limit to announce, if that member
+    /// applies the wrong one.
+    pub fn handle_report(
         &mut self,
-        Report { own, in_force }: Report,
+        CapacityReport { own, in_force }: CapacityReport,
         voters: impl Iterator<Item = MemberId>,
     ) -> Option<TreeLimit> {
         self.known.insert(own.member, own.bytes);
         // The smallest voter may be down when a new leader is elected, and must still fit when it
-        // returns. What others remember of it counts until it speaks for itself.
+        // returns. What others remember of it counts until it sends a report of its own.
         for remembered in [in_force, self.in_force] {
             self.known.entry(remembered.member).or_insert(remembered.bytes);
         }
         let limit_of = |member| Some(TreeLimit { member, bytes: *self.known.get(&member)? });
         let smallest = voters.filter_map(limit_of).min_by_key(|limit| limit.bytes)?;
-        let is_current = limit_of(in_force.member) == Some(in_force);
-        (in_force.bytes != smallest.bytes || !is_current).then_some(smallest)
+        let has_wrong_size = in_force.bytes != smallest.bytes;
+        // The member that the limit names has been resized. If the old figure stayed in force, the
+        // next leader would take it for that member's.
+        let is_outdated = limit_of(in_force.member) != Some(in_force);
+        (has_wrong_size || is_outdated).then_some(smallest)
     }
 
     /// Says in the log, now and then, that the tree is full or soon will be.
-    pub fn warn(&mut self, memory: TreeMemory, now: Duration) {
+    pub fn warn_if_full(&mut self, memory: TreeMemory, now: Duration) {
         let is_due = |last: &mut Option<Duration>| {
             let is_due = last.is_none_or(|last| now > last + WARNING_PERIOD);
             if is_due {
@@ -113,31 +120,35 @@ mod tests {
         TreeLimit { member, bytes }
     }
 
-    fn hear(leader: &mut Capacity, own: TreeLimit, in_force: TreeLimit) -> Option<TreeLimit> {
-        leader.hear(Report { own, in_force }, 1..=3)
+    fn handle_report(
+        leader: &mut Capacity,
+        own: TreeLimit,
+        in_force: TreeLimit,
+    ) -> Option<TreeLimit> {
+        leader.handle_report(CapacityReport { own, in_force }, 1..=3)
     }
 
     #[test]
     fn members_of_one_size_need_no_announcement() {
         let mut leader = Capacity::new(limit(1, 50));
         for member in [1, 2, 3, 101] {
-            assert_eq!(hear(&mut leader, limit(member, 50), limit(member, 50)), None);
+            assert_eq!(handle_report(&mut leader, limit(member, 50), limit(member, 50)), None);
         }
     }
 
     #[test]
     fn a_small_observer_is_told_the_voters_limit() {
         let mut leader = Capacity::new(limit(1, 50));
-        assert_eq!(hear(&mut leader, limit(101, 9), limit(101, 9)), Some(limit(1, 50)));
+        assert_eq!(handle_report(&mut leader, limit(101, 9), limit(101, 9)), Some(limit(1, 50)));
     }
 
     #[test]
     fn the_smallest_voter_counts_while_it_is_down_and_no_longer_once_it_has_grown() {
         let (mut leader, small) = (Capacity::new(limit(1, 50)), limit(3, 20));
-        assert_eq!(hear(&mut leader, limit(2, 60), small), None);
-        assert_eq!(hear(&mut leader, limit(1, 50), limit(1, 50)), Some(small));
-        leader.adopt(small);
-        assert_eq!(hear(&mut leader, limit(3, 70), limit(3, 70)), Some(limit(1, 50)));
-        assert_eq!(hear(&mut leader, limit(2, 60), small), Some(limit(1, 50)));
+        assert_eq!(handle_report(&mut leader, limit(2, 60), small), None);
+        assert_eq!(handle_report(&mut leader, limit(1, 50), limit(1, 50)), Some(small));
+        leader.set_limit(small);
+        assert_eq!(handle_report(&mut leader, limit(3, 70), limit(3, 70)), Some(limit(1, 50)));
+        assert_eq!(handle_report(&mut leader, limit(2, 60), small), Some(limit(1, 50)));
     }
 }

@@ -1,4 +1,4 @@
-//! This member's connections, and the ways to find them.
+//! This member's connections, their watches, and the ways to find them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,24 +6,25 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tokio::sync::oneshot;
 
-use super::auth::Credentials;
 use super::budget::Budget;
-use super::connection::Stage;
-use super::{Arrival, Connection, Service, Watches};
+use super::connection::SessionState;
+use super::{Connection, Watches};
 
 /// About a millisecond's work, for which writes wait.
-const WATCHES_FORGOTTEN_AT_ONCE: usize = 4096;
+const WATCHES_REMOVED_AT_ONCE: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Clients {
     /// Ordered, so that a simulation repeats itself.
-    pub by_id: BTreeMap<u64, Arc<Connection>>,
-    /// The connections that hold a session's current attachment.
-    pub by_session: HashMap<i64, Arc<Connection>>,
-    pub watches: Watches,
-    /// Sessions whose connection went before their last sign of life was passed on.
-    pub departed: Vec<i64>,
+    by_id: BTreeMap<u64, Arc<Connection>>,
+    /// Those of `by_id` that hold a session's current attachment.
+    by_session: HashMap<i64, Arc<Connection>>,
+    watches: Watches,
+    /// Sessions that were active, and then lost their connection before the leader was told.
+    sessions_to_renew: Vec<i64>,
+    /// Whoever waits for each barrier that is on its way through the log.
     barriers: HashMap<u64, oneshot::Sender<()>>,
+    /// Connections and barriers are numbered from the same sequence.
     last_id: u64,
 }
 
@@ -32,66 +33,95 @@ impl Clients {
         self.by_id.values()
     }
 
-    /// Sheds connections if they hold more than `budget` allows. No connection may be locked.
+    pub fn by_id(&self, id: u64) -> Option<&Arc<Connection>> {
+        self.by_id.get(&id)
+    }
+
+    /// The connection that holds `session`, and the watches, which its deferred reads may add to.
+    pub fn by_session_with_watches(&mut self, session: i64) -> Option<(&Connection, &mut Watches)> {
+        let connection = self.by_session.get(&session)?;
+        Some((connection, &mut self.watches))
+    }
+
+    pub fn watches(&self) -> &Watches {
+        &self.watches
+    }
+
+    pub fn watches_mut(&mut self) -> &mut Watches {
+        &mut self.watches
+    }
+
+    /// Registers the connection that `create` makes from a new id.
+    pub fn add(&mut self, create: impl FnOnce(u64) -> Connection) -> Arc<Connection> {
+        let id = self.next_id();
+        let connection = Arc::new(create(id));
+        self.by_id.insert(id, connection.clone());
+        connection
+    }
+
+    /// Forgets a connection and a batch of its watches. True if none of its watches are left.
+    pub fn remove(&mut self, id: u64, session: &SessionState) -> bool {
+        self.by_id.remove(&id);
+        // The client may have reconnected already, and its new connection must keep the session.
+        let holds_session = self.by_session.get(&session.id()).is_some_and(|held| held.id == id);
+        if holds_session {
+            self.by_session.remove(&session.id());
+            if session.is_attached() && session.has_unconfirmed_activity() {
+                self.renew_once_more(session.id());
+            }
+        }
+        self.watches.remove_connection(id, WATCHES_REMOVED_AT_ONCE)
+    }
+
+    /// Has the next renewal name a session that has lost its connection. Otherwise the leader would
+    /// count its timeout from before its last request, and expire it earlier than its client
+    /// expects.
+    pub fn renew_once_more(&mut self, session: i64) {
+        self.sessions_to_renew.push(session);
+    }
+
+    pub fn take_sessions_to_renew(&mut self) -> Vec<i64> {
+        std::mem::take(&mut self.sessions_to_renew)
+    }
+
+    /// Routes a session's replies to a connection, unless that has gone.
+    pub fn attach_session(&mut self, session: i64, connection: u64) {
+        if let Some(connection) = self.by_id.get(&connection) {
+            self.by_session.insert(session, connection.clone());
+        }
+    }
+
+    /// Returns the connection that held the session, if it is one of this member's.
+    pub fn detach_session(&mut self, session: i64) -> Option<Arc<Connection>> {
+        self.by_session.remove(&session)
+    }
+
+    /// Sheds connections if they hold more than `budget` allows. That locks each in turn, so the
+    /// caller must hold none, and must have the state to itself.
     #[inline]
-    pub fn keep_within(&self, budget: &Budget) {
+    pub fn shed_if_over(&self, budget: &Budget) {
         if budget.is_exceeded() {
             budget.shed_heaviest(self.all());
         }
     }
 
-    pub fn add_barrier(&mut self, passed: oneshot::Sender<()>) -> u64 {
-        self.barriers.retain(|_, passed| !passed.is_closed());
+    /// Returns the id under which to submit the barrier.
+    pub fn add_barrier(&mut self, waiter: oneshot::Sender<()>) -> u64 {
+        // Without a quorum no barrier completes, and those that were given up would pile up.
+        self.barriers.retain(|_, waiter| !waiter.is_closed());
+        let id = self.next_id();
+        self.barriers.insert(id, waiter);
+        id
+    }
+
+    pub fn complete_barrier(&mut self, id: u64) {
+        if let Some(waiter) = self.barriers.remove(&id) {
+            waiter.send(()).ok();
+        }
+    }
+
+    fn next_id(&mut self) -> u64 {
         self.last_id += 1;
-        self.barriers.insert(self.last_id, passed);
         self.last_id
-    }
-
-    pub fn pass_barrier(&mut self, id: u64) {
-        if let Some(passed) = self.barriers.remove(&id) {
-            passed.send(()).ok();
-        }
-    }
-}
-
-impl Service {
-    /// Call [`Self::disconnect`] when the socket has closed.
-    pub fn connect(&self, arrival: Arrival) -> Arc<Connection> {
-        let (address, credentials) = (arrival.address, Credentials::new(&self.settings, arrival));
-        let state = self.state.read();
-        let mut clients = state.clients.lock();
-        clients.last_id += 1;
-        let (id, budget) = (clients.last_id, self.budget.clone());
-        let connection = Arc::new(Connection::new(id, address, credentials, budget, self.now()));
-        clients.by_id.insert(connection.id, connection.clone());
-        connection
-    }
-
-    /// The client has shown life, though its requests cannot be taken up yet.
-    pub fn touch(&self, connection: &Connection) {
-        connection.inner.lock().touched = self.now().uptime;
-    }
-
-    /// Whether a connection may keep its empty buffers for its next requests.
-    #[inline]
-    pub fn may_keep_buffers(&self, connection: &Connection) -> bool {
-        !connection.is_idle() && !self.budget.is_tight()
-    }
-
-    /// The session lives on until it is closed or expires. False if the connection has more
-    /// watches than are removed at once, and this must be called again.
-    pub fn disconnect(&self, connection: &Connection) -> bool {
-        let state = self.state.read();
-        let mut inner = connection.inner.lock();
-        inner.release();
-        let (session, mut clients) = (inner.info.session, state.clients.lock());
-        clients.by_id.remove(&connection.id);
-        if clients.by_session.get(&session).is_some_and(|holder| holder.id == connection.id) {
-            clients.by_session.remove(&session);
-            if inner.touched > inner.renewed && matches!(inner.stage, Stage::Attached { .. }) {
-                clients.departed.push(session);
-            }
-        }
-        clients.watches.forget(connection.id, WATCHES_FORGOTTEN_AT_ONCE)
     }
 }

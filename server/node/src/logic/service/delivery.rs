@@ -1,296 +1,244 @@
 //! Tells this member's clients what each transaction did: watch events first, then the reply, then
-//! the reads that waited for it.
+//! the reads that waited for it. So a client learns of a change before it can read the new data.
 
 use std::task::Waker;
 
-use bytes::Buf;
 use consort_tree::{Change, Changes, Session, Tree};
-use consort_wire::{
-    ConnectResponse, ErrorCode, OpCode, ReplyHeader, Request, RequestHeader, WatchEvent,
-};
+use consort_wire::{ConnectResponse, OpCode, ReplyHeader, Request, RequestHeader, WatchEvent};
 use consort_zab::Zxid;
 
-use super::Settings;
 use super::budget::Budget;
 use super::capacity::Capacity;
 use super::clients::Clients;
-use super::connection::{Inner, Pending, Stage};
-use super::expiry::Expiry;
-use super::reads::{Asked, Reading};
-use super::watches::Watches;
-use crate::logic::replica::{Audience, Outcome};
-use crate::logic::statistics::{Answered, Tally};
+use super::connection::{ConnectionState, Stage};
+use super::leader::LeaderTasks;
+use super::reads::{RequestInfo, Responder};
+use crate::Fatal;
+use crate::logic::replica::{ApplyListener, Outcome, RequestOutcome};
+use crate::logic::statistics::{AnsweredRequest, StatsBatch};
 
-const OUT_OF_STEP: &str = "the log holds an answer that it did not wait for";
+const UNEXPECTED_RESULT: &str = "the log holds an answer that it did not wait for";
 
+/// Listens while one entry is applied. It locks one connection at a time, and nothing else.
 pub(super) struct Delivery<'a> {
     stream: u64,
     budget: &'a Budget,
     capacity: &'a mut Capacity,
     clients: &'a mut Clients,
-    expiry: Option<&'a mut Expiry>,
-    told: Vec<u64>,
+    leader: Option<&'a mut LeaderTasks>,
+    /// Buffers that are reused from one change to the next.
+    watchers: Vec<u64>,
     path: String,
-    pub tally: Tally,
-    pub expired: u64,
     /// The entry holds a result for a client of this member that is not waiting for it.
-    pub is_unexpected: bool,
-    /// Woken once the entry is done, so that each connection sends all its replies at once.
+    has_unexpected_result: bool,
+    delivered: Delivered,
+}
+
+/// What is left to do for an entry once the state is unlocked.
+#[derive(Default)]
+pub(super) struct Delivered {
+    pub stats: StatsBatch,
+    pub sessions_expired: u64,
+    /// They are woken only then, so that each connection sends all its replies at once.
     pub wakers: Vec<Waker>,
 }
 
-impl Audience for Delivery<'_> {
-    fn stream(&self) -> Option<u64> {
+impl ApplyListener for Delivery<'_> {
+    fn own_stream(&self) -> Option<u64> {
         Some(self.stream)
     }
 
     fn has_watches(&self) -> bool {
-        self.clients.watches.count() > 0
+        self.clients.watches().count() > 0
     }
 
     #[inline]
-    fn hear(&mut self, tree: &Tree, zxid: Zxid, changes: &Changes, outcome: Outcome, ours: bool) {
+    fn on_applied(
+        &mut self,
+        tree: &Tree,
+        zxid: Zxid,
+        changes: &Changes,
+        outcome: Outcome,
+        is_own: bool,
+    ) {
         if !changes.is_empty() {
             let mut path = std::mem::take(&mut self.path);
             changes.for_each(&mut path, |change| self.fire_watches(zxid, change));
             self.path = path;
         }
         match outcome {
-            Outcome::Answered { session, op, result, reply } => {
-                if ours {
-                    self.answer(tree, zxid, session, (op, result), reply);
-                    self.clients.keep_within(self.budget);
+            Outcome::Request(request) => {
+                if is_own {
+                    self.answer_write(tree, zxid, &request);
+                    self.clients.shed_if_over(self.budget);
                 }
-                if op == OpCode::CloseSession {
-                    self.detach(session, "its session is closed");
-                }
-            }
-            Outcome::Attached { connection, session } => {
-                self.detach(session.id, "its session has moved");
-                if ours {
-                    self.attach(connection, session);
+                if request.op == OpCode::CloseSession {
+                    self.detach_session(request.session, "its session is closed");
                 }
             }
-            Outcome::Denied { connection } if ours => {
-                self.end_handshake(connection, |inner, read_only| {
-                    inner.send(|out| ConnectResponse::expired(read_only).encode(out));
-                    inner.close("its session is unknown, or its password is wrong");
-                })
+            Outcome::SessionAttached { connection, session } => {
+                self.detach_session(session.id, "its session has moved");
+                if is_own {
+                    self.attach_session(connection, session);
+                }
             }
-            Outcome::TurnedAway { connection } if ours => {
-                self.end_handshake(connection, |inner, _| {
-                    inner.close("it is ahead of this member");
-                })
+            Outcome::SessionExpired { session } => {
+                self.delivered.sessions_expired += 1;
+                self.detach_session(session, "its session has expired");
             }
-            Outcome::Expired { session } => {
-                self.expired += 1;
-                self.detach(session, "its session has expired");
+            Outcome::TreeLimitAnnounced(limit) => self.capacity.set_limit(limit),
+            Outcome::MembershipChanged => {}
+
+            // The rest concern only the member that submitted them.
+            Outcome::SessionInvalid { connection } if is_own => {
+                self.end_handshake(connection, |connection, read_only_flag| {
+                    connection.send(|out| ConnectResponse::expired(read_only_flag).encode(out));
+                    connection.close("its session is unknown, or its password is wrong");
+                });
             }
-            Outcome::Passed { barrier } if ours => self.clients.pass_barrier(barrier),
-            Outcome::Reaped if ours => self.expiry.iter_mut().for_each(|expiry| expiry.reaped()),
-            Outcome::Limited(limit) => self.capacity.adopt(limit),
-            // These concern only the member that submitted them.
-            Outcome::Denied { .. }
-            | Outcome::TurnedAway { .. }
-            | Outcome::Passed { .. }
+            // It gets no response, so that it keeps its session and tries another member.
+            Outcome::HandshakeRefused { connection } if is_own => {
+                self.end_handshake(connection, |connection, _| {
+                    connection.close("it is ahead of this member");
+                });
+            }
+            Outcome::BarrierReached { id } if is_own => self.clients.complete_barrier(id),
+            Outcome::Reaped if is_own => {
+                if let Some(leader) = &mut self.leader {
+                    leader.reaper.record_applied();
+                }
+            }
+            Outcome::SessionInvalid { .. }
+            | Outcome::HandshakeRefused { .. }
+            | Outcome::BarrierReached { .. }
             | Outcome::Reaped => {}
-            Outcome::Silent => {}
         }
     }
 }
 
 impl<'a> Delivery<'a> {
     pub fn new(
-        settings: &Settings,
+        stream: u64,
         budget: &'a Budget,
         capacity: &'a mut Capacity,
         clients: &'a mut Clients,
-        expiry: Option<&'a mut Expiry>,
+        leader: Option<&'a mut LeaderTasks>,
     ) -> Self {
         Self {
-            stream: settings.stream,
+            stream,
             budget,
             capacity,
             clients,
-            expiry,
-            told: Vec::new(),
+            leader,
+            watchers: Vec::new(),
             path: String::new(),
-            tally: Tally::default(),
-            expired: 0,
-            is_unexpected: false,
-            wakers: Vec::new(),
+            has_unexpected_result: false,
+            delivered: Delivered::default(),
         }
+    }
+
+    /// Fails if the log and this member disagree on what it submitted. To carry on could give a
+    /// client the reply to another request.
+    pub fn finish(self, zxid: Zxid) -> Result<Delivered, Fatal> {
+        if self.has_unexpected_result { Err(Fatal::NotSubmitted(zxid)) } else { Ok(self.delivered) }
     }
 
     fn fire_watches(&mut self, zxid: Zxid, change: Change) {
         let event = WatchEvent { event: change.event, path: change.path };
-        self.clients.watches.fire(event.event, event.path, &mut self.told);
-        // The watches of a connection that has gone are forgotten a slice at a time.
-        for connection in self.told.iter().filter_map(|id| self.clients.by_id.get(id)) {
-            let mut inner = connection.inner.lock();
-            inner.elsewhere.watches = self.clients.watches.bytes_of(connection.id);
-            if !inner.closed && change.readers.include(&inner.credentials.caller) {
-                inner.send(|out| event.encode(zxid.0 as i64, out));
-                self.tally.watch_events += 1;
-                self.wakers.extend(inner.waker.take());
+        self.clients.watches_mut().fire(event.event, event.path, &mut self.watchers);
+        for &id in &self.watchers {
+            // The watches of a connection that has gone are removed in batches, and may remain.
+            let Some(connection) = self.clients.by_id(id) else { continue };
+            let mut connection = connection.lock();
+            connection.record_remaining_watches(self.clients.watches().bytes_of(id));
+            // An event would tell the client about a znode that its ACL may hide from it.
+            if !connection.is_closed() && change.readers.include(connection.credentials().caller())
+            {
+                connection.send(|out| event.encode(zxid.0 as i64, out));
+                self.delivered.stats.watch_events += 1;
+                self.delivered.wakers.extend(connection.take_waker());
             }
-            drop(inner);
-            self.clients.keep_within(self.budget);
+            drop(connection);
+            // One change can notify every client, so the budget cannot wait until all are done.
+            self.clients.shed_if_over(self.budget);
         }
     }
 
-    fn answer(
-        &mut self,
-        tree: &Tree,
-        zxid: Zxid,
-        session: i64,
-        (op, outcome): (OpCode, Result<(), ErrorCode>),
-        reply: &[u8],
-    ) {
-        let Clients { by_session, watches, .. } = &mut *self.clients;
+    /// Sends the reply to a write, and then answers the reads that were deferred behind it.
+    fn answer_write(&mut self, tree: &Tree, zxid: Zxid, write: &RequestOutcome) {
         // The client may have hung up since it sent the request.
-        let Some(connection) = by_session.get(&session) else { return };
-        let inner = &mut *connection.inner.lock();
-        let Some(Pending::Logged { arrived, xid }) = inner.pending.pop_front() else {
-            self.is_unexpected = true;
-            return inner.close(OUT_OF_STEP);
-        };
-        // A catch-up by snapshot skips results, and closes the connections that waited for them.
-        if !inner.closed {
-            let answered = ReplyHeader::decode(&reply[4..]).map(|(header, _)| header.xid);
-            if answered != Ok(xid) {
-                self.is_unexpected = true;
-                return inner.close(OUT_OF_STEP);
-            }
-            inner.send(|out| out.extend_from_slice(reply));
-            inner.info.last_zxid = zxid.0 as i64;
-            self.tally.add(Answered { op, outcome, arrived });
-        }
-        self.wakers.extend(inner.waker.take());
-        if inner.deferred_weight > 0 {
-            let (budget, tally) = (self.budget, &mut self.tally);
-            answer_deferred(
-                Reading { tree, zxid, connection: connection.id, budget, inner, tally },
-                watches,
-            );
-        }
-    }
-
-    fn attach(&mut self, connection: u64, session: Session) {
-        let Some(holder) = self.clients.by_id.get(&connection) else { return };
-        self.clients.by_session.insert(session.id, holder.clone());
-        self.end_handshake(connection, |inner, read_only| {
-            inner.welcome(session, Stage::Attached { attachment: session.attachment }, read_only);
-        });
-    }
-
-    /// `conclude` is given the read-only byte to answer with, unless the client has gone.
-    fn end_handshake(&mut self, connection: u64, conclude: impl FnOnce(&mut Inner, Option<bool>)) {
-        if let Some(connection) = self.clients.by_id.get(&connection) {
-            let mut inner = connection.inner.lock();
-            let Stage::Opening { read_only } = inner.stage else {
-                self.is_unexpected = true;
-                return inner.close(OUT_OF_STEP);
-            };
-            if !inner.closed {
-                conclude(&mut inner, read_only);
-            }
-            self.wakers.extend(inner.waker.take());
-        }
-    }
-
-    /// The session has ended or moved, so whichever connection held it here is done.
-    fn detach(&mut self, session: i64, why: &'static str) {
-        self.expiry.iter_mut().for_each(|expiry| expiry.forget(session));
-        if let Some(connection) = self.clients.by_session.remove(&session) {
-            let mut inner = connection.inner.lock();
-            inner.close(why);
-            self.wakers.extend(inner.waker.take());
-        }
-    }
-}
-
-/// Answers the reads at the head of the connection's queue.
-fn answer_deferred(mut reading: Reading, watches: &mut Watches) {
-    let mut frames = std::mem::take(&mut reading.inner.deferred);
-    while let Some(&Pending::Read { arrived, length, weight }) = reading.inner.pending.front() {
-        reading.inner.pending.pop_front();
-        reading.inner.deferred_weight -= weight;
-        let Ok((RequestHeader { xid, op: Some(op) }, body)) =
-            RequestHeader::decode(&frames[..length])
+        let Some((connection, watches)) = self.clients.by_session_with_watches(write.session)
         else {
-            unreachable!("a read's header was checked before it was put off");
+            return;
         };
-        if !reading.inner.closed {
-            let asked = Asked { xid, op, request: Request::decode(op, body), arrived };
-            reading.answer(&asked, || &mut *watches);
+        let mut connection = connection.lock();
+        let Some(awaited) = connection.queue_mut().pop_write() else {
+            self.has_unexpected_result = true;
+            return connection.close(UNEXPECTED_RESULT);
+        };
+        let stats = &mut self.delivered.stats;
+        // A catch-up by snapshot skips results, and closes the connections that waited for them.
+        // So the xids of a closed connection need not match.
+        if !connection.is_closed() {
+            let answered_xid = ReplyHeader::decode(&write.reply[4..]).map(|(header, _)| header.xid);
+            if answered_xid != Ok(awaited.xid) {
+                self.has_unexpected_result = true;
+                return connection.close(UNEXPECTED_RESULT);
+            }
+            connection.send(|out| out.extend_from_slice(write.reply));
+            connection.stats_mut().record_reply(zxid);
+            stats.add(AnsweredRequest {
+                op: write.op,
+                result: write.result,
+                arrived: awaited.arrived,
+            });
         }
-        frames.advance(length);
-    }
-    let is_drained = reading.inner.deferred_weight == 0;
-    assert_eq!(frames.is_empty(), is_drained, "the reads put off differ from their frames");
-    reading.inner.deferred = frames;
-}
+        self.delivered.wakers.extend(connection.take_waker());
 
-#[cfg(test)]
-mod tests {
-    use std::net::SocketAddr;
-    use std::sync::Arc;
-    use std::time::Duration;
-
-    use consort_config::Config;
-    use consort_security::Users;
-    use consort_zab::{Body, Entry, Event, Now, Submission};
-
-    use super::*;
-    use crate::Fatal;
-    use crate::logic::codec;
-    use crate::logic::replica::Replica;
-    use crate::logic::service::Service;
-    use crate::logic::transaction::{Handshake, Header};
-
-    const STREAM: u64 = 7;
-
-    fn service() -> Service {
-        let config = Config::from_pairs([("dataDir", "/none"), ("clientPort", "1")], Some(1));
-        let config = config.unwrap();
-        let settings = Settings::new(&config, Users::load(&config.auth).unwrap(), STREAM);
-        let clock = Box::new(|| Now { uptime: Duration::ZERO, wall_ms: 0 });
-        Service::new(settings, Replica::default(), clock)
-    }
-
-    fn deliver_as_its_own(service: &Service, header: &Header) -> Result<(), Fatal> {
-        let mut payload = Vec::new();
-        codec::append(header, &mut payload);
-        let submission =
-            Submission { stream: STREAM, sequence: 1, count: 1, payload: payload.into() };
-        let body = Body::Data(vec![submission]);
-        let entry = Entry { zxid: Zxid(1), committed: Zxid(0), time_ms: 0, body };
-        service.handle(Event::Deliver(Arc::new(entry)))
-    }
-
-    #[test]
-    fn a_transaction_that_this_member_never_submitted_stops_it_with_an_error() {
-        let outcome = deliver_as_its_own(&service(), &Header::Barrier { id: 1 });
-        assert!(matches!(outcome, Err(Fatal::NotSubmitted(Zxid(1)))), "{outcome:?}");
-    }
-
-    #[test]
-    fn a_handshake_for_a_connection_that_sent_none_stops_the_member_with_an_error() {
-        let service = service();
-        let connection = service.connect(SocketAddr::from(([10, 0, 0, 1], 1024)).into());
-        let handshake = Header::Handshake(Handshake {
-            member: 1,
-            connection: connection.id,
-            session: 0,
-            password: [0; 16],
-            timeout_ms: 4000,
-            last_zxid_seen: 0,
-            asked_at: 0,
+        let budget = self.budget;
+        connection.drain_ready_reads(|connection, frame, arrived| {
+            let Ok((RequestHeader { xid, op: Some(op) }, body)) = RequestHeader::decode(frame)
+            else {
+                unreachable!("a read's header was checked before it was deferred");
+            };
+            let decoded = Request::decode(op, body);
+            let info = RequestInfo { xid, op, arrived };
+            let mut responder = Responder { tree, zxid, budget, connection, stats };
+            responder.answer(info, decoded.as_ref().ok(), || &mut *watches);
         });
-        // The bytes add up, so only the connection can tell that something is wrong.
-        service.uplink.lock().submit(&handshake, []);
-        let outcome = deliver_as_its_own(&service, &handshake);
-        assert!(matches!(outcome, Err(Fatal::NotSubmitted(Zxid(1)))), "{outcome:?}");
+    }
+
+    fn attach_session(&mut self, connection: u64, session: Session) {
+        self.clients.attach_session(session.id, connection);
+        self.end_handshake(connection, |connection, read_only_flag| {
+            let stage = Stage::Attached { attachment: session.attachment };
+            connection.establish_session(session, stage, read_only_flag);
+        });
+    }
+
+    /// Unless the client has gone, calls `respond` with the read-only flag for its response.
+    fn end_handshake(&mut self, id: u64, respond: impl FnOnce(&mut ConnectionState, Option<bool>)) {
+        let Some(connection) = self.clients.by_id(id) else { return };
+        let mut connection = connection.lock();
+        let Stage::Connecting { read_only_flag } = connection.session().stage() else {
+            self.has_unexpected_result = true;
+            return connection.close(UNEXPECTED_RESULT);
+        };
+        if !connection.is_closed() {
+            respond(&mut connection, read_only_flag);
+        }
+        self.delivered.wakers.extend(connection.take_waker());
+    }
+
+    /// The session has ended or moved, so whichever connection held it here is closed.
+    fn detach_session(&mut self, session: i64, why: &'static str) {
+        if let Some(leader) = &mut self.leader {
+            leader.sessions.forget(session);
+        }
+        if let Some(connection) = self.clients.detach_session(session) {
+            let mut connection = connection.lock();
+            connection.close(why);
+            self.delivered.wakers.extend(connection.take_waker());
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! Compares this member's state with the leader's, at zxids that both have reached.
 //!
-//! A difference does not show which side is wrong. A member that finds one stops renewing its lease
-//! and disputes the leader's state. A leader that most voters dispute stops; if it does not, the
-//! disputing member does.
+//! A difference does not show which side is wrong. A member that finds one stops extending its
+//! lease and disputes the leader's state. A leader that most voters dispute stops; if it does not,
+//! the disputing member does.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
@@ -11,14 +11,15 @@ use consort_zab::{Checkpoint, MemberId, Membership, Zxid};
 
 use crate::Fatal;
 
-const KEPT: usize = 1024;
-/// How long a member waits for the leader to be outvoted.
+/// How many of its own checkpoints a member keeps, for a leader's that arrives late.
+const CHECKPOINTS_KEPT: usize = 1024;
+/// How long a member that differs waits for the leader to be outvoted, before it stops itself.
 const DISPUTE_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-pub(super) struct Digests {
+pub(super) struct DigestChecker {
     own: VecDeque<Checkpoint>,
-    /// The leader's, while it lies ahead of this member.
+    /// A checkpoint of the leader's that this member has yet to reach.
     awaited: Option<Checkpoint>,
     /// Where this member differs from the leader.
     difference: Option<Zxid>,
@@ -27,14 +28,15 @@ pub(super) struct Digests {
     disputers: BTreeSet<MemberId>,
 }
 
-impl Digests {
+impl DigestChecker {
+    /// Records this member's checkpoint after an entry.
     pub fn record(&mut self, own: Checkpoint) {
-        if self.own.len() == KEPT {
+        if self.own.len() == CHECKPOINTS_KEPT {
             self.own.pop_front();
         }
         self.own.push_back(own);
-        if let Some(leaders) = self.awaited.take() {
-            self.compare(leaders);
+        if let Some(leader) = self.awaited.take() {
+            self.compare(leader);
         }
     }
 
@@ -42,38 +44,39 @@ impl Digests {
         self.difference.is_some()
     }
 
-    /// Whatever was disputed was the last leader's state.
-    pub fn change_leader(&mut self) {
+    /// Called when the leader changes. A dispute with the last one says nothing of the next.
+    pub fn forget_leader(&mut self) {
         *self = Self { own: std::mem::take(&mut self.own), ..Self::default() };
     }
 
-    /// Takes the leader's latest checkpoint.
-    pub fn heed(&mut self, leaders: Checkpoint, now: Duration) -> Result<(), Fatal> {
-        self.compare(leaders);
-        match self.difference {
-            Some(zxid) if now > *self.disputing_since.get_or_insert(now) + DISPUTE_LIMIT => {
-                Err(Fatal::Diverged(zxid))
-            }
-            _ => Ok(()),
-        }
+    /// Compares the leader's latest checkpoint. Fails once a dispute has lasted too long.
+    pub fn check_against_leader(&mut self, leader: Checkpoint, now: Duration) -> Result<(), Fatal> {
+        self.compare(leader);
+        let Some(zxid) = self.difference else { return Ok(()) };
+        let disputing_since = *self.disputing_since.get_or_insert(now);
+        if now > disputing_since + DISPUTE_LIMIT { Err(Fatal::Diverged(zxid)) } else { Ok(()) }
     }
 
-    pub fn disputed_by(&mut self, id: MemberId, membership: &Membership) -> Result<(), Fatal> {
+    /// On the leader: records that a member's digest differs. Fails once most voters' do.
+    pub fn record_dispute(&mut self, id: MemberId, membership: &Membership) -> Result<(), Fatal> {
         self.disputers.insert(id);
         let against = membership.seats().filter(|(id, _)| self.disputers.contains(id)).count();
+        let is_outvoted = against > membership.seats().count() / 2;
         match self.own.back() {
-            Some(own) if against > membership.seats().count() / 2 => Err(Fatal::Diverged(own.zxid)),
+            Some(own) if is_outvoted => Err(Fatal::Diverged(own.zxid)),
             _ => Ok(()),
         }
     }
 
-    fn compare(&mut self, leaders: Checkpoint) {
-        if self.own.back().is_none_or(|latest| latest.zxid < leaders.zxid) {
-            self.awaited.get_or_insert(leaders);
-        } else if let Ok(at) = self.own.binary_search_by_key(&leaders.zxid, |own| own.zxid)
-            && self.own[at] != leaders
+    fn compare(&mut self, leader: Checkpoint) {
+        let leader_is_ahead = self.own.back().is_none_or(|latest| latest.zxid < leader.zxid);
+        if leader_is_ahead {
+            // The first is kept, or a member that always lags would never reach one to compare.
+            self.awaited.get_or_insert(leader);
+        } else if let Ok(index) = self.own.binary_search_by_key(&leader.zxid, |own| own.zxid)
+            && self.own[index] != leader
         {
-            self.difference.get_or_insert(leaders.zxid);
+            self.difference.get_or_insert(leader.zxid);
         }
     }
 }
@@ -92,16 +95,16 @@ mod tests {
 
     #[test]
     fn a_difference_is_found_whichever_side_gets_there_first() {
-        let mut digests = Digests::default();
+        let mut digests = DigestChecker::default();
         digests.record(at(1, 10));
         digests.record(at(2, 20));
-        digests.heed(at(1, 10), START).unwrap();
+        digests.check_against_leader(at(1, 10), START).unwrap();
         assert!(!digests.differs());
-        digests.heed(at(1, 11), START).unwrap();
+        digests.check_against_leader(at(1, 11), START).unwrap();
         assert!(digests.differs());
 
-        digests.change_leader();
-        digests.heed(at(4, 41), START).unwrap();
+        digests.forget_leader();
+        digests.check_against_leader(at(4, 41), START).unwrap();
         digests.record(at(3, 30));
         assert!(!digests.differs());
         digests.record(at(4, 40));
@@ -110,10 +113,10 @@ mod tests {
 
     #[test]
     fn a_member_stops_if_the_leader_outlasts_its_dispute() {
-        let mut digests = Digests::default();
+        let mut digests = DigestChecker::default();
         digests.record(at(1, 10));
-        digests.heed(at(1, 11), START).unwrap();
-        let later = digests.heed(at(1, 11), DISPUTE_LIMIT * 2);
+        digests.check_against_leader(at(1, 11), START).unwrap();
+        let later = digests.check_against_leader(at(1, 11), DISPUTE_LIMIT * 2);
         assert!(matches!(later, Err(Fatal::Diverged(Zxid(1)))));
     }
 
@@ -123,11 +126,11 @@ mod tests {
         let roles = [Role::Voter, Role::Voter, Role::Voter, Role::Observer];
         let identity = Identity { ensemble: 1, predecessor: None };
         let members = Membership::unfounded(identity, (1..).zip(roles.map(member)).collect());
-        let mut digests = Digests::default();
+        let mut digests = DigestChecker::default();
         digests.record(at(1, 10));
         for disputer in [1, 1, 4] {
-            digests.disputed_by(disputer, &members).unwrap();
+            digests.record_dispute(disputer, &members).unwrap();
         }
-        assert!(matches!(digests.disputed_by(2, &members), Err(Fatal::Diverged(_))));
+        assert!(matches!(digests.record_dispute(2, &members), Err(Fatal::Diverged(_))));
     }
 }

@@ -1,79 +1,25 @@
 //! Who watches what. Watches belong to a connection, and to this member alone.
 
+mod kinds;
 mod paths;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use consort_wire::{EventType, WatchKind, WatchMode};
+use consort_wire::EventType;
 use foldhash::HashMap;
 
+pub(super) use self::kinds::Kinds;
 use self::paths::{PathId, Paths};
 
 /// Roughly what a watch takes beside its path.
 const OVERHEAD_BYTES: usize = 160;
 
-/// A set of the four kinds of watch.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Kinds(u8);
-
-impl Kinds {
-    pub const DATA: Self = Self(1);
-    pub const CHILDREN: Self = Self(2);
-    pub const PERSISTENT: Self = Self(4);
-    pub const RECURSIVE: Self = Self(8);
-    const ONE_SHOT: Self = Self::DATA.with(Self::CHILDREN);
-    const ALL: Self = Self(15);
-
-    const fn with(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    fn among(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-
-    fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    fn len(self) -> usize {
-        self.0.count_ones() as usize
-    }
-
-    /// The watches on a node that an event on it fires.
-    fn fired_by(event: EventType) -> Self {
-        match event {
-            EventType::Deleted => Self::ALL,
-            EventType::ChildrenChanged => Self::CHILDREN.with(Self::PERSISTENT),
-            _ => Self::DATA.with(Self::PERSISTENT).with(Self::RECURSIVE),
-        }
-    }
-}
-
-impl From<WatchKind> for Kinds {
-    fn from(kind: WatchKind) -> Self {
-        match kind {
-            WatchKind::Children => Self::CHILDREN,
-            WatchKind::Data => Self::DATA,
-            WatchKind::Any => Self::ALL,
-            WatchKind::Persistent => Self::PERSISTENT,
-            WatchKind::Recursive => Self::RECURSIVE,
-        }
-    }
-}
-
-impl From<WatchMode> for Kinds {
-    fn from(mode: WatchMode) -> Self {
-        match mode {
-            WatchMode::Persistent => Self::PERSISTENT,
-            WatchMode::Recursive => Self::RECURSIVE,
-        }
-    }
-}
-
-/// Ordered maps grow a node at a time, so that no write waits for a million watches to move.
+/// Every watch of this member's clients. It corresponds to ZooKeeper's `WatchManager`.
+///
+/// The maps are B-trees, which grow a node at a time. A hash table would make some write wait while
+/// a million watches were rehashed.
 #[derive(Default)]
 pub struct Watches {
     paths: Paths,
@@ -82,16 +28,18 @@ pub struct Watches {
     /// The recursive ones again, since a change looks at every ancestor for those alone.
     recursive: BTreeSet<(PathId, u64)>,
     by_connection: BTreeSet<(u64, PathId)>,
-    /// What the watches of each connection that has any take.
+    /// The memory that each connection's watches take. A connection without any has no entry.
     bytes: HashMap<u64, usize>,
     count: usize,
 }
 
-fn anyone_on(path: PathId) -> RangeInclusive<(PathId, u64)> {
+/// The keys of every connection's watches on `path`.
+fn keys_of(path: PathId) -> RangeInclusive<(PathId, u64)> {
     (path, 0)..=(path, u64::MAX)
 }
 
 impl Watches {
+    /// How many watches there are. Each kind that a connection has on a path counts as one.
     pub fn count(&self) -> usize {
         self.count
     }
@@ -103,7 +51,7 @@ impl Watches {
 
     /// Each watched path, with the ids of the connections that watch it.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, impl Iterator<Item = u64>)> {
-        let watchers = |id| self.by_path.range(anyone_on(id)).map(|(&(_, watcher), _)| watcher);
+        let watchers = |id| self.by_path.range(keys_of(id)).map(|(&(_, watcher), _)| watcher);
         self.paths.iter().map(move |(id, path)| (path, watchers(id)))
     }
 
@@ -112,18 +60,20 @@ impl Watches {
         self.bytes.get(&connection).copied().unwrap_or(0)
     }
 
-    /// Gives back the room that paths no longer watched have left.
+    /// Frees the memory of paths that are no longer watched.
     pub(super) fn trim(&mut self) {
         self.paths.trim();
     }
 
-    /// Returns what [`Self::bytes_of`] now would.
+    /// Sets a watch, and returns the connection's new [`Self::bytes_of`].
     pub(super) fn add(&mut self, connection: u64, path: &str, kind: Kinds) -> usize {
         let path = if path.is_empty() { "/" } else { path };
         let id = self.paths.find_or_add(path);
         let kinds = self.by_path.entry((id, connection)).or_default();
-        self.count += usize::from(kinds.among(kind).is_empty());
-        *kinds = kinds.with(kind);
+        if !kinds.intersects(kind) {
+            self.count += 1;
+        }
+        *kinds = kinds.union(kind);
         if kind == Kinds::RECURSIVE {
             self.recursive.insert((id, connection));
         }
@@ -136,7 +86,7 @@ impl Watches {
 
     pub(super) fn has(&self, connection: u64, path: &str, kinds: Kinds) -> bool {
         let held = self.paths.find(path).and_then(|id| self.by_path.get(&(id, connection)));
-        held.is_some_and(|held| !held.among(kinds).is_empty())
+        held.is_some_and(|held| held.intersects(kinds))
     }
 
     /// False if there was no such watch.
@@ -146,10 +96,10 @@ impl Watches {
 
     fn remove_by_id(&mut self, connection: u64, id: PathId, kinds: Kinds) -> bool {
         let Entry::Occupied(mut held) = self.by_path.entry((id, connection)) else { return false };
-        let removed = held.get().among(kinds);
-        held.get_mut().0 ^= removed.0;
+        let removed = held.get().intersection(kinds);
+        *held.get_mut() = held.get().without(kinds);
         self.count -= removed.len();
-        if !removed.among(Kinds::RECURSIVE).is_empty() {
+        if removed.intersects(Kinds::RECURSIVE) {
             self.recursive.remove(&(id, connection));
         }
         if held.get().is_empty() {
@@ -168,39 +118,39 @@ impl Watches {
         if *bytes == 0 {
             self.bytes.remove(&connection);
         }
-        if self.by_path.range(anyone_on(id)).next().is_none() {
+        if self.by_path.range(keys_of(id)).next().is_none() {
             self.paths.remove(id);
         }
     }
 
-    /// Removes the connection's watches on up to `most` paths. True if none are left.
-    pub(super) fn forget(&mut self, connection: u64, most: usize) -> bool {
+    /// Removes the connection's watches on up to `max_paths` paths. True if none are left.
+    pub(super) fn remove_connection(&mut self, connection: u64, max_paths: usize) -> bool {
         let held = self.by_connection.range((connection, 0)..=(connection, PathId::MAX));
-        for id in Vec::from_iter(held.take(most).map(|&(_, id)| id)) {
+        for id in Vec::from_iter(held.take(max_paths).map(|&(_, id)| id)) {
             self.remove_by_id(connection, id, Kinds::ALL);
         }
         !self.bytes.contains_key(&connection)
     }
 
-    /// Uses up the one-shot watches that an event fires, and lists each connection to tell, once.
-    pub(super) fn fire(&mut self, event: EventType, path: &str, told: &mut Vec<u64>) {
+    /// Removes the one-shot watches that an event fires, and lists each connection to notify, once.
+    pub(super) fn fire(&mut self, event: EventType, path: &str, to_notify: &mut Vec<u64>) {
         let fired = Kinds::fired_by(event);
-        told.clear();
+        to_notify.clear();
         if let Some(id) = self.paths.find(path) {
-            let watchers = self.by_path.range(anyone_on(id));
-            let hearers = watchers.filter(|(_, held)| !held.among(fired).is_empty());
-            told.extend(hearers.map(|(&(_, connection), _)| connection));
-            for &connection in told.iter() {
-                self.remove_by_id(connection, id, fired.among(Kinds::ONE_SHOT));
+            let watchers = self.by_path.range(keys_of(id));
+            let triggered = watchers.filter(|(_, held)| held.intersects(fired));
+            to_notify.extend(triggered.map(|(&(_, connection), _)| connection));
+            for &connection in to_notify.iter() {
+                self.remove_by_id(connection, id, fired.intersection(Kinds::ONE_SHOT));
             }
         }
-        if !self.recursive.is_empty() && !fired.among(Kinds::RECURSIVE).is_empty() {
+        if !self.recursive.is_empty() && fired.intersects(Kinds::RECURSIVE) {
             let ancestors = path.match_indices('/').map(|(at, _)| &path[..at.max(1)]);
             let watched = ancestors.filter_map(|ancestor| self.paths.find(ancestor));
-            let watchers = watched.flat_map(|id| self.recursive.range(anyone_on(id)));
-            told.extend(watchers.map(|&(_, connection)| connection));
-            told.sort_unstable();
-            told.dedup();
+            let watchers = watched.flat_map(|id| self.recursive.range(keys_of(id)));
+            to_notify.extend(watchers.map(|&(_, connection)| connection));
+            to_notify.sort_unstable();
+            to_notify.dedup();
         }
     }
 }
@@ -210,9 +160,9 @@ mod tests {
     use super::*;
 
     fn fire(watches: &mut Watches, event: EventType, path: &str) -> Vec<u64> {
-        let mut told = Vec::new();
-        watches.fire(event, path, &mut told);
-        told
+        let mut to_notify = Vec::new();
+        watches.fire(event, path, &mut to_notify);
+        to_notify
     }
 
     #[test]
@@ -238,8 +188,8 @@ mod tests {
         watches.add(1, "/a", Kinds::DATA);
         watches.add(1, "/b", Kinds::DATA);
         watches.add(2, "/b", Kinds::DATA);
-        assert!(!watches.forget(1, 1));
-        assert!(watches.forget(1, 1));
+        assert!(!watches.remove_connection(1, 1));
+        assert!(watches.remove_connection(1, 1));
         let left = Vec::from_iter(watches.iter().map(|(path, ids)| (path, Vec::from_iter(ids))));
         assert_eq!(left, [("/b", vec![2])]);
         assert_eq!((watches.count(), watches.watchers(), watches.recursive.len()), (1, 1, 0));

@@ -49,11 +49,11 @@ impl Paths {
 
     /// Shrinks tables that are mostly empty.
     pub fn trim(&mut self) {
-        let roomy = 8 * self.texts.len().max(SMALL_TABLE);
-        if self.index.capacity() > roomy {
+        let oversized = 8 * self.texts.len().max(SMALL_TABLE);
+        if self.index.capacity() > oversized {
             self.index.shrink_to(2 * self.texts.len(), |&(hash, _)| hash);
         }
-        if self.texts.capacity() > roomy {
+        if self.texts.capacity() > oversized {
             self.texts.shrink_to_fit();
         }
     }

@@ -12,34 +12,42 @@ use crate::logic::transaction::Header;
 
 /// A submission is closed at this size.
 const SUBMISSION_BYTES: usize = 256 << 10;
-/// Progress is reported along with other inputs, or else after this much.
+/// The consensus layer learns what has been applied whenever it takes inputs. After this many bytes
+/// it is woken for that alone, or a member with no writers of its own would seldom tell it.
 const REPORT_BYTES: usize = 1 << 20;
 
+/// It also throttles writers, so that they cannot fill the memory while the log is slow.
 #[derive(Default)]
-pub(super) struct Uplink {
-    /// Clients are held back while this much of what they sent has yet to be applied.
+pub(super) struct ConsensusQueue {
+    /// Clients are throttled while this much of what they sent has yet to be applied.
     max_unapplied_bytes: usize,
     inputs: Vec<Input>,
+    /// The submission that is being gathered, and how many transactions it holds.
     payload: Vec<u8>,
     count: u32,
+    /// Each submission carries this, so that one made before a reset can be told apart.
     resets: u64,
     unapplied_bytes: usize,
     unreported_bytes: usize,
+    /// The latest progress, until it is reported.
     applied: Option<Checkpoint>,
     waker: Option<Waker>,
-    held: Vec<Arc<Connection>>,
+    /// The connections to wake once there is room.
+    throttled: Vec<Arc<Connection>>,
 }
 
-impl Uplink {
+impl ConsensusQueue {
     pub fn new(max_unapplied_bytes: usize) -> Self {
         Self { max_unapplied_bytes, ..Self::default() }
     }
 
-    /// `parts` follow the header.
+    /// Adds `header`, followed by `parts`, to the submission that is being gathered.
     pub fn submit<'a>(&mut self, header: &Header, parts: impl IntoIterator<Item = &'a [u8]>) {
         let before = self.payload.len();
         codec::append(header, &mut self.payload);
-        parts.into_iter().for_each(|part| self.payload.extend_from_slice(part));
+        for part in parts {
+            self.payload.extend_from_slice(part);
+        }
         self.unapplied_bytes += self.payload.len() - before;
         self.count += match *header {
             Header::Requests { count, .. } => count,
@@ -51,26 +59,35 @@ impl Uplink {
         self.wake();
     }
 
+    /// Queues an input that does not go into the log.
     pub fn push(&mut self, input: Input) {
         self.inputs.push(input);
         self.wake();
     }
 
-    /// If there is no room, `connection` is woken once there is.
-    pub fn has_room(&mut self, connection: &Arc<Connection>) -> bool {
-        let has_room = self.unapplied_bytes < self.max_unapplied_bytes;
-        if !has_room && self.held.iter().all(|held| held.id != connection.id) {
-            self.held.push(connection.clone());
+    /// Whether more writes may be submitted. If not, `connection` is woken once they may.
+    pub fn has_room_or_wake(&mut self, connection: &Arc<Connection>) -> bool {
+        if self.has_room() {
+            return true;
         }
-        has_room
+        let is_listed = self.throttled.iter().any(|other| other.id == connection.id);
+        if !is_listed {
+            self.throttled.push(connection.clone());
+        }
+        false
     }
 
-    /// Gives back the connections to wake. Fails if more has been applied than was submitted.
-    pub fn applied(
+    fn has_room(&self) -> bool {
+        self.unapplied_bytes < self.max_unapplied_bytes
+    }
+
+    /// Frees the room that this member's part of `entry` took, and returns the connections to wake.
+    /// Fails if more has been applied than was submitted.
+    pub fn record_applied(
         &mut self,
         entry: &Entry,
         stream: u64,
-        at: Checkpoint,
+        checkpoint: Checkpoint,
     ) -> Result<Vec<Arc<Connection>>, Fatal> {
         let ours = entry.submissions().iter().filter(|submission| submission.stream == stream);
         let released = ours.map(|submission| submission.payload.len()).sum();
@@ -79,23 +96,23 @@ impl Uplink {
             return Err(Fatal::NotSubmitted(entry.zxid));
         }
         self.unapplied_bytes = self.unapplied_bytes.saturating_sub(released);
-        self.applied = Some(at);
+        self.applied = Some(checkpoint);
         self.unreported_bytes += entry.size();
         if self.unreported_bytes >= REPORT_BYTES {
             self.wake();
         }
-        let has_room = self.unapplied_bytes < self.max_unapplied_bytes;
-        Ok(if has_room { std::mem::take(&mut self.held) } else { Vec::new() })
+        Ok(if self.has_room() { std::mem::take(&mut self.throttled) } else { Vec::new() })
     }
 
-    /// Forgets all that was submitted, as the consensus layer has. Gives back whom to wake.
+    /// Forgets all that was submitted, as the consensus layer has. Returns the connections to wake.
     pub fn reset(&mut self) -> Vec<Arc<Connection>> {
         self.close_submission();
         self.resets += 1;
         self.unapplied_bytes = 0;
-        std::mem::take(&mut self.held)
+        std::mem::take(&mut self.throttled)
     }
 
+    /// Moves everything that waits to `inputs`. `waker` is woken when there is more.
     pub fn take(&mut self, waker: &Waker, inputs: &mut Vec<Input>) {
         self.close_submission();
         self.unreported_bytes = 0;
@@ -107,7 +124,7 @@ impl Uplink {
     fn close_submission(&mut self) {
         if self.count > 0 {
             let count = std::mem::take(&mut self.count);
-            // An exact copy, since the consensus layer's cache is bounded by length.
+            // The consensus layer bounds its cache by length, so spare capacity would go uncounted.
             let payload = bytes::Bytes::copy_from_slice(&self.payload);
             self.payload.clear();
             self.payload.shrink_to(2 * SUBMISSION_BYTES);
@@ -116,6 +133,8 @@ impl Uplink {
     }
 
     fn wake(&mut self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
     }
 }
