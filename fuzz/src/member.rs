@@ -8,8 +8,8 @@ use std::time::Duration;
 use consort_config::Config;
 use consort_node::Fatal;
 use consort_node::logic::disk::{Disk, SnapshotPolicy};
-use consort_node::logic::durable::{Opened, Place};
-use consort_node::logic::routing::{Links, Routed, Router};
+use consort_node::logic::durable::{DataLocation, Opened};
+use consort_node::logic::routing::{Links, Routed, route};
 use consort_node::logic::service::{self, Connection, Next, Service};
 use consort_security::Users;
 use consort_store::{MemDisk, Options};
@@ -26,7 +26,7 @@ const CLIENTS: usize = 4;
 pub const STORE_OPTIONS: Options = Options {
     snapshots_kept: 1,
     segment_bytes: 2048,
-    runway_bytes: 512,
+    preallocate_bytes: 512,
     page_bytes: 1024,
     snapshot_block_bytes: 512,
     snapshot_sync_bytes: 4096,
@@ -114,15 +114,15 @@ pub struct Member {
     disk: Disk,
     clock: Arc<Mutex<Now>>,
     inputs: Vec<Input>,
-    router: Router,
     clients: [Option<Client>; CLIENTS],
 }
 
 /// Opens a member's data, as it does when it starts.
 pub fn open(files: &MemDisk, id: MemberId) -> Result<Opened, Fatal> {
     let dir = "/data".as_ref();
-    let place = Place { fs: files.mount(), data_dir: dir, log_dir: dir, options: STORE_OPTIONS };
-    place.open(id, id.into())
+    let location =
+        DataLocation { fs: files.mount(), data_dir: dir, log_dir: dir, options: STORE_OPTIONS };
+    location.open(id, id.into())
 }
 
 fn founders(voters: MemberId) -> Membership {
@@ -169,7 +169,6 @@ impl Member {
             disk,
             clock,
             inputs: Vec::new(),
-            router: Router::default(),
             clients: Default::default(),
         };
         member.settle()?;
@@ -306,12 +305,11 @@ impl Member {
             self.zab.handle(now, input);
         }
         let sent_before = self.sent.len();
-        let Routed { ops, work, .. } =
-            self.router.route(self.zab.poll(now), &mut Recorder(&mut self.sent));
-        let was_busy = self.sent.len() > sent_before || !ops.is_empty() || !work.is_empty();
-        work.into_iter().try_for_each(|work| work.carry_out(&self.service))?;
+        let Routed { ops, events, .. } = route(self.zab.poll(now), &mut Recorder(&mut self.sent));
+        let was_busy = self.sent.len() > sent_before || !ops.is_empty() || !events.is_empty();
+        events.into_iter().try_for_each(|event| self.service.handle(event))?;
         if !ops.is_empty() {
-            self.router.take_from_disk(self.disk.execute(ops)?, &mut self.inputs);
+            self.inputs.extend(self.disk.execute(ops)?.into_iter().map(Input::Disk));
         }
         Ok(was_busy)
     }

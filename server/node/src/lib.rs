@@ -5,6 +5,8 @@
 //! - `runtime` gives it those, and is reached through [`Member`], [`Handle`] and [`Http`].
 //! - [`offline`] works on the directories of a member that is not running.
 
+#![warn(missing_docs)]
+
 mod fatal;
 #[cfg(test)]
 mod golden;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use consort_node::Fatal;
 use consort_node::logic::disk::{Disk, SnapshotPolicy};
-use consort_node::logic::durable::{Opened, Place};
+use consort_node::logic::durable::{DataLocation, Opened};
 use consort_node::logic::replica::Replica;
 use consort_store::{MemDisk, Options, Store};
 use consort_tree::Tree;
@@ -17,14 +17,14 @@ const NEVER: SnapshotPolicy = SnapshotPolicy { log_bytes: u64::MAX, transactions
 fn take_snapshot(disk: &mut Disk, zxid: u64) {
     let identity = Identity { ensemble: 1, predecessor: None };
     let membership = Arc::new(Membership::unfounded(identity, Default::default()));
-    let image = Replica::new(Tree::new(), Zxid(zxid), Some(membership)).freeze().unwrap();
-    let finished = disk.begin_snapshot(|| Some(image)).unwrap().unwrap().run().unwrap();
+    let frozen = Replica::new(Tree::new(), Zxid(zxid), Some(membership)).freeze().unwrap();
+    let finished = disk.begin_snapshot(|| Some(frozen)).unwrap().unwrap().run().unwrap();
     disk.finish_snapshot(finished, None).unwrap().delete().unwrap();
 }
 
 fn offered_snapshot(disk: &mut Disk) -> Option<Zxid> {
     let done = disk.execute(vec![DiskOp::ReadSnapshot { peer: 2, at: None, max_bytes: 1 << 20 }]);
-    match &done.unwrap().replies[0] {
+    match &done.unwrap()[0] {
         DiskReply::Chunk { chunk, .. } => chunk.as_ref().map(|chunk| chunk.zxid),
         other => panic!("{other:?}"),
     }
@@ -32,7 +32,8 @@ fn offered_snapshot(disk: &mut Disk) -> Option<Zxid> {
 
 fn open(files: &MemDisk) -> Result<Opened, Fatal> {
     let dir = Path::new("/data");
-    Place { fs: files.mount(), data_dir: dir, log_dir: dir, options: Options::default() }.open(1, 1)
+    DataLocation { fs: files.mount(), data_dir: dir, log_dir: dir, options: Options::default() }
+        .open(1, 1)
 }
 
 /// Entries 1 to 6, each in a sector of its own.
@@ -68,7 +69,7 @@ fn a_follower_that_damage_has_stranded_gets_no_snapshot_that_is_behind_it() {
     let (peer, after) = (2, Zxid(3));
     let read = DiskOp::ReadLog { peer, after, max_bytes: 1000, or_snapshot: false };
     let done = disk.execute(vec![read]).unwrap();
-    assert_eq!(done.replies[0], DiskReply::Entries { peer, after, entries: None });
+    assert_eq!(done[0], DiskReply::Entries { peer, after, entries: None });
     assert_eq!(offered_snapshot(&mut disk), None);
 
     // The last entry may be one that cannot commit until this follower has it.

@@ -214,11 +214,11 @@ impl OpenFile {
 /// Files that the store no longer needs. Deleting large ones is slow, so do it on another thread.
 #[derive(Default)]
 #[must_use = "the files stay on disk until they are deleted"]
-pub struct Garbage {
+pub struct ObsoleteFiles {
     files: Vec<(Dir, FileName)>,
 }
 
-impl Garbage {
+impl ObsoleteFiles {
     pub(crate) fn add(&mut self, dir: &Dir, name: FileName) {
         self.files.push((dir.clone(), name));
     }

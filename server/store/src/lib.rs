@@ -1,7 +1,7 @@
 //! A member's durable state: a log, snapshots, and one small state file.
 //!
 //! The crate is synchronous and knows nothing of replication or znodes. One thread owns the
-//! [`Store`]; the slow jobs ([`Flush`], [`SnapshotWriter`], [`IncomingSnapshot`], [`Garbage`]) are
+//! [`Store`]; the slow jobs ([`Flush`], [`SnapshotWriter`], [`IncomingSnapshot`], [`ObsoleteFiles`]) are
 //! `Send` and need no access to it. All I/O goes through [`Fs`], so that tests can cut the power.
 //!
 //! A caller takes these steps:
@@ -32,7 +32,7 @@ mod snapshot;
 mod state;
 mod store;
 
-pub use dir::{Garbage, is_store_file};
+pub use dir::{ObsoleteFiles, is_store_file};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "memory-disk")]
 pub use fs::MemDisk;

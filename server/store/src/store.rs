@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::dir::{Dir, FileName, Garbage};
+use crate::dir::{Dir, FileName, ObsoleteFiles};
 use crate::log::{Flush, Flushed, Log, Record};
 use crate::snapshot::{
     Chunk, FinishedSnapshot, IncomingSnapshot, SnapshotInfo, SnapshotReader, SnapshotWriter,
@@ -24,7 +24,7 @@ pub struct Options {
     pub segment_bytes: u64,
     /// How many zeros are written ahead of small flushes, which then sync no metadata. ZooKeeper
     /// calls this `preAllocSize`.
-    pub runway_bytes: usize,
+    pub preallocate_bytes: usize,
     /// The unit in which the kernel caches and writes files; a multiple of 512.
     pub page_bytes: usize,
     /// A snapshot is checksummed in blocks of this size.
@@ -38,7 +38,7 @@ impl Default for Options {
         Self {
             snapshots_kept: 3,
             segment_bytes: 16 << 20,
-            runway_bytes: 256 << 10,
+            preallocate_bytes: 256 << 10,
             page_bytes: 4 << 10,
             snapshot_block_bytes: 256 << 10,
             snapshot_sync_bytes: 2 << 20,
@@ -196,7 +196,7 @@ impl Store {
     }
 
     /// Begins a snapshot of the state at `zxid`, a committed record of this log, which is flushed
-    /// first if need be. Fill and finish the writer on any thread, then [`adopt`](Self::adopt).
+    /// first if need be. Fill and finish the writer on any thread, then [`add_snapshot`](Self::adopt).
     pub fn begin_snapshot(&mut self, zxid: u64) -> Result<SnapshotWriter> {
         // Otherwise a power cut could leave a snapshot that the log does not reach.
         if zxid > self.durable() {
@@ -219,7 +219,7 @@ impl Store {
 
     /// Takes a finished snapshot into use. If an install or a purge has made it obsolete while it
     /// was being written, it is deleted instead, and the answer is `false`.
-    pub fn adopt(&mut self, finished: FinishedSnapshot) -> Result<bool> {
+    pub fn add_snapshot(&mut self, finished: FinishedSnapshot) -> Result<bool> {
         let FinishedSnapshot { info, lineage, log_written } = finished;
         let history_was_replaced = lineage != self.log.lineage();
         let log_no_longer_reaches_it = info.zxid < self.base();
@@ -237,28 +237,28 @@ impl Store {
     }
 
     /// Gives up all but the configured number of snapshots, and the log before the oldest one kept.
-    /// Most of the log's files are kept for reuse. Delete the garbage on another thread.
+    /// Most of the log's files are kept for reuse. Delete the obsolete ones on another thread.
     ///
     /// While a follower is being caught up, pass the zxid that it needs as `pinned`. That keeps any
     /// snapshot at or after that zxid, and the log after it.
     ///
     /// A damaged file goes as soon as a snapshot covers it, pinned or not, and so does all the log
     /// before it.
-    pub fn purge(&mut self, pinned: Option<u64>) -> Garbage {
-        let mut garbage = Garbage::default();
+    pub fn purge(&mut self, pinned: Option<u64>) -> ObsoleteFiles {
+        let mut obsolete = ObsoleteFiles::default();
         let lineage = self.log.lineage();
-        let Some(newest) = self.snapshot() else { return garbage };
+        let Some(newest) = self.snapshot() else { return obsolete };
         for zxid in self.damaged_snapshots.extract_if(..newest.zxid, |_| true) {
-            garbage.add(&self.data, FileName::Snapshot { lineage, zxid });
+            obsolete.add(&self.data, FileName::Snapshot { lineage, zxid });
         }
-        let Some(keep_from) = self.oldest_zxid_to_keep(newest, pinned) else { return garbage };
+        let Some(keep_from) = self.oldest_zxid_to_keep(newest, pinned) else { return obsolete };
         for SnapshotInfo { zxid, .. } in self.snapshots.extract_if(.., |s| s.zxid < keep_from) {
-            garbage.add(&self.data, FileName::Snapshot { lineage, zxid });
+            obsolete.add(&self.data, FileName::Snapshot { lineage, zxid });
         }
-        self.log.purge(keep_from, self.has_room(), &mut garbage);
+        self.log.purge(keep_from, self.has_room(), &mut obsolete);
         assert_eq!(self.snapshot(), Some(newest), "a purge keeps the newest snapshot");
         self.assert_snapshots_fit_log();
-        garbage
+        obsolete
     }
 
     /// The zxid before which a purge may drop history, or `None` if it must keep all of it.
@@ -277,16 +277,16 @@ impl Store {
     /// Stops relying on the snapshot or log file that a read has reported as [`Error::Damaged`].
     /// The caller still has the state in memory, and should take a snapshot of it while
     /// [`needs_snapshot`](Self::needs_snapshot). False if the damage was known already.
-    pub fn distrust(&mut self, path: &Path) -> Result<bool> {
+    pub fn mark_damaged(&mut self, path: &Path) -> Result<bool> {
         self.unless_stopped(|store| match FileName::of(path) {
             Some(FileName::Segment(number)) => store.log.mark_damaged(number),
-            Some(FileName::Snapshot { zxid, .. }) => Ok(store.distrust_snapshot(zxid)),
+            Some(FileName::Snapshot { zxid, .. }) => Ok(store.mark_snapshot_damaged(zxid)),
             _ => Err(Error::Misuse(format!("{} holds no history", path.display()))),
         })
     }
 
-    /// As [`distrust`](Self::distrust), for a snapshot that is in doubt for some other reason.
-    pub fn distrust_snapshot(&mut self, zxid: u64) -> bool {
+    /// As [`mark_damaged`](Self::mark_damaged), for a snapshot that is in doubt for some other reason.
+    pub fn mark_snapshot_damaged(&mut self, zxid: u64) -> bool {
         self.snapshots.retain(|snapshot| snapshot.zxid != zxid);
         self.damaged_snapshots.insert(zxid)
     }

@@ -166,7 +166,7 @@ impl Follower {
             (LeaderMessage::Confirmed { id, checkpoint }, Stage::Matched) => {
                 local.emit(Event::Confirmed { id, checkpoint });
             }
-            (LeaderMessage::Verdict { id, outcome }, Stage::Matched) => {
+            (LeaderMessage::ReconfigureOutcome { id, outcome }, Stage::Matched) => {
                 self.unanswered_changes.retain(|asked| *asked != id);
                 local.on_change_decided(id, outcome);
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Entry, MemberId, Membership, Message, Refusal, Version, Zxid};
+use crate::{Change, Entry, LoadedSnapshot, MemberId, Membership, Message, Refusal, Version, Zxid};
 
 /// The time, which the driver passes in so that this crate needs no clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -101,7 +101,7 @@ pub enum Input {
     },
     /// The state machine has come this far.
     Applied(Checkpoint),
-    /// Passes `note` to the leader's [`Event::Noted`]. [`Event::Confirmed`] answers once a quorum
+    /// Passes `note` to the leader's [`Event::ConfirmRequested`]. [`Event::Confirmed`] answers once a quorum
     /// has since confirmed that leader. Without a leader there is no answer.
     Confirm {
         /// Repeated in the answer.
@@ -197,9 +197,9 @@ pub enum DiskReply {
     },
     /// The received snapshot has replaced all earlier state on disk.
     Installed {
-        /// The zxid that the snapshot was taken at.
-        zxid: Zxid,
-        /// The membership as of that zxid.
+        /// What the snapshot holds. [`Event::Reset`] passes it on.
+        snapshot: LoadedSnapshot,
+        /// The membership as of the snapshot.
         membership: Arc<Membership>,
     },
     /// The received snapshot was bad, and nothing has changed.
@@ -213,11 +213,11 @@ pub enum Event {
     Deliver(Arc<Entry>),
     /// Replace the state with the snapshot just installed. Submissions that were not yet
     /// delivered may or may not be in it, and are not sent again.
-    Reset,
+    Reset(LoadedSnapshot),
     /// This member's state, leader or readiness to serve has changed.
     StatusChanged(MemberStatus),
     /// On the leader: a member's [`Input::Confirm`].
-    Noted(Bytes),
+    ConfirmRequested(Bytes),
     /// Answers [`Input::Confirm`]: a quorum has followed the leader since it was asked.
     Confirmed {
         /// The id of the request.

@@ -57,6 +57,7 @@ mod founding;
 mod io;
 mod leader;
 mod leader_preference;
+mod loaded_snapshot;
 mod local_member;
 mod log;
 mod machine;
@@ -78,6 +79,7 @@ pub use io::{
     Checkpoint, DiskOp, DiskReply, Effect, Event, FollowerStatus, Input, MemberStatus, Now,
     Problem, Promise, Recovered, ServerState, SnapshotChunk,
 };
+pub use loaded_snapshot::LoadedSnapshot;
 pub use machine::Zab;
 pub use membership::{
     Change, Identity, Incarnation, Member, MemberId, Membership, Phase, Refusal, Role, Seats,

@@ -13,9 +13,9 @@ use crate::outbox::Outbox;
 use crate::peers::Peers;
 use crate::pending_changes::PendingChanges;
 use crate::{
-    Checkpoint, DiskOp, Effect, Entry, Event, Identity, Incarnation, MemberId, Membership, Message,
-    Notification, Now, Phase, Priority, Promise, Recovered, Refusal, Settings, SnapshotChunk,
-    Version, Zxid,
+    Checkpoint, DiskOp, Effect, Entry, Event, Identity, Incarnation, LoadedSnapshot, MemberId,
+    Membership, Message, Notification, Now, Phase, Priority, Promise, Recovered, Refusal, Settings,
+    SnapshotChunk, Version, Zxid,
 };
 
 /// This member's log, disk and links. The election, the follower and the leader all work on it.
@@ -285,12 +285,12 @@ impl LocalMember {
     }
 
     /// The leader's snapshot has replaced the whole log.
-    pub fn on_snapshot_installed(&mut self, zxid: Zxid, membership: Arc<Membership>) {
-        self.log.replace_with_snapshot(zxid, membership);
+    pub fn on_snapshot_installed(&mut self, snapshot: LoadedSnapshot, membership: Arc<Membership>) {
+        self.log.replace_with_snapshot(snapshot.zxid(), membership);
         self.disk.on_snapshot_installed(self.now.uptime);
         self.flush_reports.forget_after(Zxid::ZERO);
         self.outbox.reset();
-        self.emit(Event::Reset);
+        self.emit(Event::Reset(snapshot));
     }
 
     pub fn on_snapshot_rejected(&mut self) {

@@ -326,8 +326,8 @@ impl Zab {
         match reply {
             DiskReply::Done(count) => local.on_disk_done(count),
             DiskReply::HasRoom => local.on_disk_has_room(),
-            DiskReply::Installed { zxid, membership } => {
-                local.on_snapshot_installed(zxid, membership);
+            DiskReply::Installed { snapshot, membership } => {
+                local.on_snapshot_installed(snapshot, membership);
                 if let State::Following(follower) = &mut self.state {
                     follower.on_snapshot_installed();
                 }

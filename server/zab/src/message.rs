@@ -172,7 +172,7 @@ pub enum LeaderMessage {
         checkpoint: Checkpoint,
     },
     /// Answers [`FollowerMessage::Reconfigure`].
-    Verdict {
+    ReconfigureOutcome {
         /// The id of the request.
         id: u64,
         /// The version that the change will have if it commits, or why it was refused.

@@ -85,10 +85,10 @@ impl History<'_> {
     }
 
     fn add_snapshot(&mut self) {
-        let image = self.replica.freeze().unwrap();
-        self.golden.add("snapshot-membership", &image.membership);
+        let frozen = self.replica.freeze().unwrap();
+        self.golden.add("snapshot-membership", &frozen.membership);
         let mut tree = Vec::new();
-        image.tree.write_to(&mut tree).unwrap();
+        frozen.tree.write_to(&mut tree).unwrap();
         self.golden.add_bytes("snapshot-tree", &tree);
     }
 }

@@ -109,8 +109,11 @@ fn orders() -> [(&'static str, LeaderMessage); 10] {
             "confirmed",
             LeaderMessage::Confirmed { id: 12, checkpoint: Checkpoint { zxid, digest: 0x5555 } },
         ),
-        ("accepted", LeaderMessage::Verdict { id: 13, outcome: Ok(zxid) }),
-        ("refused", LeaderMessage::Verdict { id: 13, outcome: Err(Refusal::InProgress) }),
+        ("accepted", LeaderMessage::ReconfigureOutcome { id: 13, outcome: Ok(zxid) }),
+        (
+            "refused",
+            LeaderMessage::ReconfigureOutcome { id: 13, outcome: Err(Refusal::InProgress) },
+        ),
         ("take-over", LeaderMessage::TakeOver),
     ]
 }

@@ -18,13 +18,13 @@ use serde::{Deserialize, Serialize};
 use crate::Fatal;
 use crate::logic::codec;
 use crate::logic::disk::Disk;
-use crate::logic::replica::{Image, Replica};
+use crate::logic::replica::{FrozenReplica, Replica};
 
 const MAX_MEMBERSHIP_BYTES: u32 = 1 << 20;
 
 /// Where a member's data is.
 #[derive(Clone)]
-pub struct Place<'a> {
+pub struct DataLocation<'a> {
     /// The real file system, or the simulator's.
     pub fs: Arc<dyn Fs>,
     /// ZooKeeper's `dataDir`: snapshots and the state file.
@@ -56,14 +56,14 @@ pub struct Opened {
 }
 
 /// All that a directory holds, whether or not it was committed.
-pub struct Salvaged {
+pub struct WholeHistory {
     /// The state with every logged entry applied.
     pub replica: Replica,
     /// The highest epoch that the member promised or logged.
     pub accepted_epoch: u32,
 }
 
-impl Place<'_> {
+impl DataLocation<'_> {
     /// Loads member `id`'s data. A new directory is given the incarnation `fresh`.
     pub fn open(&self, id: MemberId, fresh: Incarnation) -> Result<Opened, Fatal> {
         let recovery = self.lock()?;
@@ -92,7 +92,7 @@ impl Place<'_> {
 
     /// Locks the directories and applies the whole log, for a stopped member's data to be turned
     /// into a seed. `None` if they hold no history. No file changes.
-    pub fn salvage(&self) -> Result<(Seedbed, Option<Salvaged>), Fatal> {
+    pub fn lock_and_replay_all(&self) -> Result<(LockedDirectories, Option<WholeHistory>), Fatal> {
         let recovery = self.lock()?;
         let promise = self.state(&recovery)?.map(|state| state.promise).unwrap_or_default();
         let mut replay = Replay::after_snapshot(&recovery)?;
@@ -101,18 +101,21 @@ impl Place<'_> {
         let Replay { replica, .. } = replay;
         let accepted_epoch = promise.accepted_epoch.max(replica.zxid.epoch());
         let has_history = replica.membership.is_some();
-        Ok((Seedbed(recovery), has_history.then_some(Salvaged { replica, accepted_epoch })))
+        Ok((
+            LockedDirectories(recovery),
+            has_history.then_some(WholeHistory { replica, accepted_epoch }),
+        ))
     }
 
     /// Locks the directories, unless they hold history. No file changes.
-    pub fn lock_blank(&self) -> Result<Option<Seedbed>, Fatal> {
+    pub fn lock_blank(&self) -> Result<Option<LockedDirectories>, Fatal> {
         let recovery = self.lock()?;
         let mut is_blank = recovery.snapshot()?.is_none();
         recovery.inspect(|_| {
             is_blank = false;
             Ok::<_, Error>(())
         })?;
-        Ok(is_blank.then_some(Seedbed(recovery)))
+        Ok(is_blank.then_some(LockedDirectories(recovery)))
     }
 
     fn lock(&self) -> Result<Recovery, Error> {
@@ -126,15 +129,19 @@ impl Place<'_> {
 }
 
 /// Locked directories whose history is about to be replaced.
-pub struct Seedbed(Recovery);
+pub struct LockedDirectories(Recovery);
 
-impl Seedbed {
-    /// Replaces all history with `image`, whose membership is to be unfounded. A crash leaves the
+impl LockedDirectories {
+    /// Replaces all history with `frozen`, whose membership is to be unfounded. A crash leaves the
     /// old history or the new.
-    pub fn plant(self, image: Image, incarnation: Incarnation) -> Result<(), Fatal> {
+    pub fn replace_history(
+        self,
+        frozen: FrozenReplica,
+        incarnation: Incarnation,
+    ) -> Result<(), Fatal> {
         let mut store = self.0.replay(|_| Ok::<_, Error>(()))?;
-        let mut writer = store.begin_replacement(image.zxid.0)?;
-        write_snapshot(image, &mut writer)?;
+        let mut writer = store.begin_replacement(frozen.zxid.0)?;
+        write_snapshot(frozen, &mut writer)?;
         let staged = writer.stage()?;
         // Not earlier, or a full disk would cost a survivor its vote. Not later, or the seed could
         // start under the old incarnation.
@@ -183,12 +190,12 @@ pub(crate) fn read_entry(record: &Record) -> Result<Arc<Entry>, Fatal> {
     entry.ok_or(Fatal::UnreadableTransaction(Zxid(record.zxid)))
 }
 
-pub(crate) fn write_snapshot(image: Image, out: &mut SnapshotWriter) -> Result<(), Fatal> {
-    let membership = codec::to_vec(&image.membership);
+pub(crate) fn write_snapshot(frozen: FrozenReplica, out: &mut SnapshotWriter) -> Result<(), Fatal> {
+    let membership = codec::to_vec(&frozen.membership);
     let written = out
         .write_all(&(membership.len() as u32).to_be_bytes())
         .and_then(|()| out.write_all(&membership))
-        .and_then(|()| image.tree.write_to(out));
+        .and_then(|()| frozen.tree.write_to(out));
     written.map_err(|error| error.downcast::<Error>().map_or_else(Fatal::System, Fatal::Store))
 }
 

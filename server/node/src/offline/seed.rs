@@ -13,8 +13,8 @@ use consort_zab::{Identity, Membership, Phase, Zxid};
 use super::set_aside::SET_ASIDE;
 use crate::Fatal;
 use crate::logic::disk::MARKER;
-use crate::logic::durable::{Place, Salvaged, Seedbed};
-use crate::logic::replica::Image;
+use crate::logic::durable::{DataLocation, LockedDirectories, WholeHistory};
+use crate::logic::replica::FrozenReplica;
 
 /// 1 January 2026. Seeds' epochs count the seconds from then, which lasts until 2094.
 const EPOCHS_BEGIN: Duration = Duration::from_secs(1_767_225_600);
@@ -66,8 +66,8 @@ pub struct Seed {
 
 /// The locked data of a member that is stopped.
 pub struct Survivor {
-    bed: Seedbed,
-    salvaged: Salvaged,
+    directories: LockedDirectories,
+    history: WholeHistory,
 }
 
 impl Directories<'_> {
@@ -95,7 +95,7 @@ impl Directories<'_> {
         let age = now().saturating_sub(Duration::from_millis(header.taken_at.max(0) as u64));
         let reached = u64::from(Zxid(header.zxid).epoch()) + age.as_secs();
         let zxid = zxid_beyond(reached.max(floor.epoch().into()), now())?;
-        plant(self.lock_blank()?, tree, zxid, None)
+        replace_history(self.lock_blank()?, tree, zxid, None)
     }
 
     /// Reads all that the directories hold, committed or not. It changes nothing.
@@ -104,14 +104,14 @@ impl Directories<'_> {
         if !names_in(self.data)?.iter().any(|name| consort_store::is_store_file(name)) {
             return Err(none());
         }
-        let (bed, salvaged) = self.place().salvage()?;
-        Ok(Survivor { bed, salvaged: salvaged.ok_or_else(none)? })
+        let (directories, history) = self.location().lock_and_replay_all()?;
+        Ok(Survivor { directories, history: history.ok_or_else(none)? })
     }
 
     /// A member that has run without ever joining an ensemble leaves files, but no history.
-    fn lock_blank(self) -> Result<Seedbed, SeedError> {
-        let what = match self.place().lock_blank() {
-            Ok(Some(bed)) => return Ok(bed),
+    fn lock_blank(self) -> Result<LockedDirectories, SeedError> {
+        let what = match self.location().lock_blank() {
+            Ok(Some(directories)) => return Ok(directories),
             Ok(None) => "a member's data",
             Err(Fatal::Store(error)) if error.kind() == ErrorKind::Damaged => {
                 "a member's data, damaged or without its log"
@@ -121,28 +121,28 @@ impl Directories<'_> {
         Err(SeedError::NotEmpty { dir: self.data.to_owned(), what: what.to_owned() })
     }
 
-    fn place(&self) -> Place<'_> {
+    fn location(&self) -> DataLocation<'_> {
         let (fs, options) = (Arc::new(RealFs), Options::default());
-        Place { fs, data_dir: self.data, log_dir: self.log, options }
+        DataLocation { fs, data_dir: self.data, log_dir: self.log, options }
     }
 }
 
 impl Survivor {
     /// The last transaction that it holds.
     pub fn zxid(&self) -> Zxid {
-        self.salvaged.replica.zxid
+        self.history.replica.zxid
     }
 
     /// How many znodes and sessions a recovery would keep.
     pub fn counts(&self) -> Counts {
-        self.salvaged.replica.tree.counts()
+        self.history.replica.tree.counts()
     }
 
     /// Makes it the seed of an ensemble that fences out the old one, with zxids after `floor`.
     ///
     /// Every session ends: its client may have seen writes that are now lost.
     pub fn recover(self, floor: Zxid) -> Result<Seed, SeedError> {
-        let Salvaged { replica, accepted_epoch } = self.salvaged;
+        let WholeHistory { replica, accepted_epoch } = self.history;
         let zxid = zxid_beyond(accepted_epoch.max(floor.epoch()).into(), now())?;
         let predecessor = replica.membership.and_then(|membership| match membership.phase {
             // It is a seed already, so the members to fence out are still those before it.
@@ -155,19 +155,20 @@ impl Survivor {
         for session in tree.sessions().map(|session| session.id).collect::<Vec<_>>() {
             tree.close_session(stamp, session, &mut changes);
         }
-        plant(self.bed, &tree, zxid, predecessor)
+        replace_history(self.directories, &tree, zxid, predecessor)
     }
 }
 
-fn plant(
-    bed: Seedbed,
+fn replace_history(
+    directories: LockedDirectories,
     tree: &Tree,
     zxid: Zxid,
     predecessor: Option<u64>,
 ) -> Result<Seed, SeedError> {
     let identity = Identity { ensemble: rand::random(), predecessor };
     let membership = Arc::new(Membership::unfounded(identity, Default::default()));
-    bed.plant(Image { tree: tree.freeze(), zxid, membership }, rand::random())?;
+    directories
+        .replace_history(FrozenReplica { tree: tree.freeze(), zxid, membership }, rand::random())?;
     Ok(Seed { ensemble: identity.ensemble, zxid })
 }
 

@@ -3,20 +3,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use consort_zab::{Membership, Refusal};
+use consort_zab::{Event, Membership, Refusal};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::MissedTickBehavior;
 
 use super::shared::Answer;
 use crate::Fatal;
-use crate::logic::routing::Work;
 use crate::logic::service::{Service, TICK};
 
 /// Clients may share this task's thread, and get a turn after this much work.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
 pub(super) enum Task {
-    Work(Work),
+    Event(Event),
     /// Passes through here so that whoever asked for a change finds it in the tree.
     Answer(Answer<Arc<Membership>>, Result<Arc<Membership>, Refusal>),
 }
@@ -55,7 +54,7 @@ pub(super) async fn run(
 async fn carry_out(service: &Service, task: Task, busy: &mut Duration) -> Result<(), Fatal> {
     let began = Instant::now();
     match task {
-        Task::Work(work) => work.carry_out(service)?,
+        Task::Event(event) => service.handle(event)?,
         Task::Answer(answer, outcome) => drop(answer.send(outcome)),
     }
     *busy += began.elapsed();

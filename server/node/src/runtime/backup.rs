@@ -24,10 +24,10 @@ impl Handle {
             return Err(refusal(Reason::NotLeader, "this member has not joined an ensemble"));
         }
         let passed = matches!(timeout(BARRIER_LIMIT, service.barrier()).await, Ok(Ok(())));
-        let image = passed.then(|| service.freeze()).flatten();
-        let image = image.ok_or(refusal(Reason::NotLeader, "this member has no quorum"))?;
+        let frozen = passed.then(|| service.freeze()).flatten();
+        let frozen = frozen.ok_or(refusal(Reason::NotLeader, "this member has no quorum"))?;
         let export =
-            image.export().map_err(|error| refusal(Reason::Interrupted, &error.to_string()))?;
+            frozen.export().map_err(|error| refusal(Reason::Interrupted, &error.to_string()))?;
         Ok(stream::try_unfold(export, |mut export| async {
             spawn_blocking(|| Ok(export.next().transpose()?.map(|chunk| (chunk, export)))).await?
         }))

@@ -148,7 +148,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Pump<S> {
         self.input.reserve(self.read_size);
         if self.input.capacity() > self.input_bytes {
             self.input_bytes = self.input.capacity();
-            connection.hold_input(self.input_bytes);
+            connection.charge_for_input(self.input_bytes);
         }
         let Poll::Ready(count) = poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.input)?
         else {
@@ -169,6 +169,6 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Pump<S> {
     fn give_back_input(&mut self, connection: &Connection) {
         self.input = BytesMut::new();
         self.input_bytes = 0;
-        connection.hold_input(0);
+        connection.charge_for_input(0);
     }
 }

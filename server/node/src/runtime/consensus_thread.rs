@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use consort_zab::{DiskOp, Event, Input, MemberStatus, Membership, ServerState, Zab, Zxid};
+use consort_zab::{
+    DiskOp, DiskReply, Event, Input, MemberStatus, Membership, ServerState, Zab, Zxid,
+};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::unconstrained;
@@ -19,13 +21,12 @@ use super::apply::Task;
 use super::peers::Peers;
 use super::shared::{Answer, Command, ConsensusView, Shared};
 use super::waiting::{self, WaitingLog};
-use crate::logic::disk::Done;
-use crate::logic::routing::{Routed, Router, Work};
+use crate::logic::routing::{Routed, route};
 
 pub(super) struct Channels {
     pub commands: UnboundedReceiver<Command>,
     pub disk_ops: crossbeam_channel::Sender<Vec<DiskOp>>,
-    pub disk_replies: UnboundedReceiver<Done>,
+    pub disk_replies: UnboundedReceiver<Vec<DiskReply>>,
     pub work: UnboundedSender<Task>,
 }
 
@@ -34,7 +35,6 @@ struct Driver<'a> {
     zab: Zab,
     peers: Peers,
     channels: Channels,
-    router: Router,
     /// Who waits for each change of membership, by the id that it was submitted under.
     changes: BTreeMap<u64, Answer<Arc<Membership>>>,
     changes_asked: u64,
@@ -59,7 +59,6 @@ pub(super) async fn run(
         zab,
         peers,
         channels,
-        router: Router::default(),
         changes: BTreeMap::new(),
         changes_asked: 0,
         logged: VecDeque::new(),
@@ -79,8 +78,8 @@ pub(super) async fn run(
             }
             refresh = true;
         }
-        while let Poll::Ready(Some(done)) = driver.channels.disk_replies.poll_recv(cx) {
-            driver.router.take_from_disk(done, &mut inputs);
+        while let Poll::Ready(Some(replies)) = driver.channels.disk_replies.poll_recv(cx) {
+            inputs.extend(replies.into_iter().map(Input::Disk));
         }
         driver.peers.receive(cx, &mut inputs);
         shared.service.take_inputs(cx.waker(), &mut inputs);
@@ -119,14 +118,13 @@ impl Driver<'_> {
 
     fn carry_out_effects(&mut self, cx: &mut Context, refresh: bool) {
         let now = self.shared.service.now();
-        let Routed { ops, work, changes } = self.router.route(self.zab.poll(now), &mut self.peers);
+        let Routed { ops, events, changes } = route(self.zab.poll(now), &mut self.peers);
         self.peers.flush(cx);
-        self.time_commits(&ops, &work, now.uptime);
+        self.time_commits(&ops, &events, now.uptime);
         if !ops.is_empty() {
             self.channels.disk_ops.send(ops).ok();
         }
-        let has_new_status =
-            work.iter().any(|work| matches!(work, Work::Event(Event::StatusChanged(_))));
+        let has_new_status = events.iter().any(|event| matches!(event, Event::StatusChanged(_)));
         if refresh || has_new_status || !changes.is_empty() {
             self.refresh_view();
         }
@@ -134,13 +132,13 @@ impl Driver<'_> {
         let answers = changes
             .into_iter()
             .filter_map(|(id, outcome)| Some(Task::Answer(self.changes.remove(&id)?, outcome)));
-        for task in work.into_iter().map(Task::Work).chain(answers) {
+        for task in events.into_iter().map(Task::Event).chain(answers) {
             self.channels.work.send(task).ok();
         }
     }
 
     /// Records how long each delivered entry took since it was logged.
-    fn time_commits(&mut self, ops: &[DiskOp], work: &[Work], now: Duration) {
+    fn time_commits(&mut self, ops: &[DiskOp], events: &[Event], now: Duration) {
         for op in ops {
             match op {
                 DiskOp::Append(entry) => self.logged.push_back((entry.zxid, now)),
@@ -148,9 +146,9 @@ impl Driver<'_> {
                 _ => {}
             }
         }
-        for work in work {
+        for event in events {
             // An entry that was logged before this process began has no time to measure.
-            if let Work::Event(Event::Deliver(entry)) = work
+            if let Event::Deliver(entry) = event
                 && let Some((_, at)) = self.logged.pop_front_if(|(zxid, _)| *zxid == entry.zxid)
             {
                 self.shared.gauges.lock().commits.record(now.saturating_sub(at), 1);

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::flushers::{Flushers, Outcome};
 use crate::Fatal;
-use crate::logic::disk::{Disk, Done, Pace, SnapshotPolicy};
+use crate::logic::disk::{Disk, Pace, SnapshotPolicy};
 use crate::logic::replica::Replica;
 use crate::runtime::shared::Shared;
 
@@ -25,7 +25,7 @@ pub(super) fn run(
     shared: &Arc<Shared>,
     disk: Disk,
     ops: &Receiver<Vec<DiskOp>>,
-    replies: &UnboundedSender<Done>,
+    replies: &UnboundedSender<Vec<DiskReply>>,
 ) -> Result<(), Fatal> {
     let (flushers, outcomes) = Flushers::new();
     let no_ops = never();
@@ -60,7 +60,7 @@ pub(super) fn run(
 struct Worker<'a> {
     shared: &'a Arc<Shared>,
     disk: Disk,
-    replies: &'a UnboundedSender<Done>,
+    replies: &'a UnboundedSender<Vec<DiskReply>>,
     flushers: Flushers,
     pace: Pace,
     /// When the consensus layer is to hear that another flush may begin.
@@ -113,7 +113,7 @@ impl Worker<'_> {
             return wait.min(IDLE_CHECK);
         }
         self.room_at = None;
-        self.replies.send(Done { replies: vec![DiskReply::HasRoom], ..Done::default() }).ok();
+        self.replies.send(vec![DiskReply::HasRoom]).ok();
         IDLE_CHECK
     }
 
@@ -132,8 +132,8 @@ impl Worker<'_> {
             );
             self.shared.gauges.lock().snapshots.record(took, 1);
             let needed_after = self.shared.view.lock().log_needed_after;
-            let garbage = self.disk.finish_snapshot(finished, needed_after)?;
-            self.deleting = Some(spawn("purge", || Ok(garbage.delete()?))?);
+            let obsolete = self.disk.finish_snapshot(finished, needed_after)?;
+            self.deleting = Some(spawn("purge", || Ok(obsolete.delete()?))?);
         }
         let transactions = self.shared.config.storage.snap_count;
         let policy = SnapshotPolicy { log_bytes: SNAPSHOT_LOG_BYTES, transactions };

@@ -9,7 +9,7 @@ use consort_zab::{Membership, Phase, Version};
 
 use super::net;
 use crate::Fatal;
-use crate::logic::durable::{Opened, Place};
+use crate::logic::durable::{DataLocation, Opened};
 use crate::logic::memory::Shares;
 use crate::logic::replica::Replica;
 use crate::logic::roster;
@@ -44,13 +44,13 @@ pub(super) fn open_peer_port(config: &Config) -> Result<Option<std::net::TcpList
 
 pub(super) fn load(config: &Config) -> Result<Opened, Fatal> {
     let (storage, began) = (&config.storage, Instant::now());
-    let place = Place {
+    let location = DataLocation {
         fs: Arc::new(RealFs),
         data_dir: &storage.data_dir,
         log_dir: &storage.log_dir,
         options: Options { snapshots_kept: storage.snapshots_kept, ..Options::default() },
     };
-    let opened = place.open(config.id, rand::random())?;
+    let opened = location.open(config.id, rand::random())?;
     tracing::info!("loaded the data up to {} in {:.2?}", opened.replica.zxid, began.elapsed());
     Ok(opened)
 }

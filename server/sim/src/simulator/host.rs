@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use consort_node::Fatal;
-use consort_node::logic::durable::Place;
+use consort_node::logic::durable::DataLocation;
 use consort_store::{Access, ErrorKind, MemDisk};
 use consort_zab::{Incarnation, Input, MemberId, Now, Version};
 
@@ -134,13 +134,13 @@ impl Host {
         tracing::debug!("member {} starts", self.id);
         self.started = world.scheduler.now;
         self.starts += 1;
-        let place = Place {
+        let location = DataLocation {
             fs: self.disk.mount(),
             data_dir: "/data".as_ref(),
             log_dir: if self.id.is_multiple_of(2) { "/log" } else { "/data" }.as_ref(),
             options: world.plan.store,
         };
-        match place.open(self.id, self.incarnation) {
+        match location.open(self.id, self.incarnation) {
             Ok(opened) => {
                 let now = self.clock(self.started);
                 self.process = Some(Process::new(self.id, self.release, opened, now, world));

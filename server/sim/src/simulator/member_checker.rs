@@ -144,9 +144,9 @@ impl MemberChecker {
             }
         }
         for reply in replies {
-            if let DiskReply::Installed { zxid, .. } = *reply {
+            if let DiskReply::Installed { snapshot, .. } = reply {
                 self.stats.snapshots_installed += 1;
-                durable.base = zxid;
+                durable.base = snapshot.zxid();
                 durable.entries.clear();
             }
         }

@@ -75,7 +75,7 @@ impl Plan {
             store: Options {
                 snapshots_kept: 1,
                 segment_bytes: 4096,
-                runway_bytes: 1024,
+                preallocate_bytes: 1024,
                 page_bytes: 1024,
                 snapshot_block_bytes: 1024,
                 snapshot_sync_bytes: 2048,
@@ -108,7 +108,7 @@ impl Plan {
             store: Options {
                 snapshots_kept: pick(rng, [1, 1, 2]),
                 segment_bytes: pick(rng, [1024, 4096, 1 << 20]),
-                runway_bytes: pick(rng, [512, 4096, 16 << 10]),
+                preallocate_bytes: pick(rng, [512, 4096, 16 << 10]),
                 ..base.store
             },
             ..base

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use consort_config::Config;
 use consort_node::Fatal;
-use consort_node::logic::disk::{Disk, Done, SnapshotJob};
+use consort_node::logic::disk::{Disk, SnapshotJob};
 use consort_node::logic::durable::Opened;
 use consort_node::logic::replica::Replica;
-use consort_node::logic::routing::{Routed, Router, Work};
+use consort_node::logic::routing::{Routed, route};
 use consort_node::logic::service::{self, Service};
 use consort_security::Users;
-use consort_store::{FinishedSnapshot, Flush, Flushed, Garbage};
+use consort_store::{FinishedSnapshot, Flush, Flushed, ObsoleteFiles};
 use consort_zab::{
     Body, DiskOp, DiskReply, Effect, Event, Incarnation, Input, MemberId, Now, Settings, Version,
     Zab, Zxid,
@@ -50,12 +50,9 @@ pub(super) struct Process {
     unreported: VecDeque<DiskOp>,
     /// The flushes that overlap, and when each takes its next step.
     flushes: Vec<(Duration, OverlappingFlush)>,
-    router: Router,
     snapshot: Option<Snapshot>,
-    work: VecDeque<Work>,
+    events: VecDeque<Event>,
     delivered: Zxid,
-    /// The zxid of the last snapshot that the disk installed.
-    installed: Zxid,
     service_tick: Duration,
 }
 
@@ -67,7 +64,7 @@ enum OverlappingFlush {
 enum Snapshot {
     Begun(Box<SnapshotJob>),
     Written(FinishedSnapshot),
-    Adopted(Garbage),
+    Adopted(ObsoleteFiles),
 }
 
 impl Process {
@@ -104,7 +101,6 @@ impl Process {
         let service_clock = clock.clone();
         Self {
             delivered: replica.zxid,
-            installed: Zxid::ZERO,
             service: Service::new(
                 service_settings,
                 replica,
@@ -122,9 +118,8 @@ impl Process {
             ops_done: Duration::ZERO,
             unreported: VecDeque::new(),
             flushes: Vec::new(),
-            router: Router::default(),
             snapshot: None,
-            work: VecDeque::new(),
+            events: VecDeque::new(),
             service_tick: Duration::ZERO,
         }
     }
@@ -154,13 +149,12 @@ impl Process {
         }
         let effects = Vec::from_iter(self.zab.poll(now));
         self.check_effects(&effects, world);
-        let Routed { ops, work, changes } =
-            self.router.route(effects, &mut self.peers.links_on(world));
+        let Routed { ops, events, changes } = route(effects, &mut self.peers.links_on(world));
         ops.into_iter().for_each(|op| self.queue_for_disk(op, world));
-        if self.work.is_empty() && !work.is_empty() {
+        if self.events.is_empty() && !events.is_empty() {
             world.scheduler.wake(Job::Apply(id));
         }
-        self.work.extend(work);
+        self.events.extend(events);
         world.changes.extend(changes.into_iter().map(|(id, outcome)| (id, outcome.map(drop))));
     }
 
@@ -189,7 +183,7 @@ impl Process {
                     world.checker.delivered(id, self.delivered, entry);
                     self.delivered = entry.zxid;
                 }
-                Effect::Event(Event::Reset) => self.delivered = self.installed,
+                Effect::Event(Event::Reset(snapshot)) => self.delivered = snapshot.zxid(),
                 Effect::Event(Event::StatusChanged(member_status)) => {
                     tracing::debug!("{member_status:?}")
                 }
@@ -230,18 +224,18 @@ impl Process {
         let (id, ops) = (self.settings.id, std::mem::take(&mut self.ops));
         world.checker.disk_begins(self.disk_id(), &ops);
         self.unreported.extend(ops.iter().cloned());
-        let done = if world.plan.overlaps_flushes && !is_slow && self.disk.may_overlap(&ops) {
+        let replies = if world.plan.overlaps_flushes && !is_slow && self.disk.may_overlap(&ops) {
             // Long enough for several more to begin meanwhile.
             let due = world.scheduler.flush_end()
                 + (world.scheduler.flush_end() - world.scheduler.now) * 3;
             self.flushes.push((due, OverlappingFlush::Written(self.disk.begin_flush(ops)?)));
             world.scheduler.at(due, Job::Disk(id));
-            Done { replies: vec![DiskReply::HasRoom], ..Done::default() }
+            vec![DiskReply::HasRoom]
         } else {
             self.disk.prepare_for(&ops, || self.service.inspect(Replica::tree_size));
             self.disk.execute(ops)?
         };
-        self.report(done, world);
+        self.report(replies, world);
         Ok(())
     }
 
@@ -256,22 +250,21 @@ impl Process {
                     world.scheduler.at(due, Job::Disk(self.settings.id));
                 }
                 OverlappingFlush::Synced(flushed) => {
-                    let done = self.disk.finish_flush(flushed)?;
-                    self.report(done, world);
+                    let replies = self.disk.finish_flush(flushed)?;
+                    self.report(replies, world);
                 }
             }
         }
         Ok(())
     }
 
-    fn report(&mut self, done: Done, world: &mut World) {
+    fn report(&mut self, replies: Vec<DiskReply>, world: &mut World) {
         let id = self.settings.id;
-        if let Some(&DiskReply::Done(count)) = done.replies.last() {
+        if let Some(&DiskReply::Done(count)) = replies.last() {
             let ops = Vec::from_iter(self.unreported.drain(..count));
-            world.checker.disk_done(self.disk_id(), &ops, &done.replies);
+            world.checker.disk_done(self.disk_id(), &ops, &replies);
         }
-        self.installed = done.installed.last().map_or(self.installed, |replica| replica.zxid);
-        self.router.take_from_disk(done, &mut self.inputs);
+        self.inputs.extend(replies.into_iter().map(Input::Disk));
         world.scheduler.wake(Job::Consensus(id));
         if self.snapshot.is_none() && self.disk.is_snapshot_due(world.plan.snapshots) {
             world.scheduler.wake(Job::Snapshot(id));
@@ -291,7 +284,7 @@ impl Process {
                 let needed_after = self.zab.log_needed_after();
                 Some(Snapshot::Adopted(self.disk.finish_snapshot(finished, needed_after)?))
             }
-            Some(Snapshot::Adopted(garbage)) => garbage.delete().map(|()| None)?,
+            Some(Snapshot::Adopted(obsolete)) => obsolete.delete().map(|()| None)?,
         };
         if self.snapshot.is_some() {
             let end = world.scheduler.flush_end();
@@ -303,13 +296,13 @@ impl Process {
     /// One turn of the task that applies commits.
     pub fn run_apply(&mut self, world: &mut World) -> Result<(), Fatal> {
         let (id, is_tick_due, waiting) =
-            (self.settings.id, self.is_service_tick_due(), self.work.len());
+            (self.settings.id, self.is_service_tick_due(), self.events.len());
         // Stopping after a random part lets other jobs see a state machine that lags.
         let count =
             if is_tick_due { waiting } else { world.scheduler.rng.usize(waiting.min(1)..=waiting) };
-        for work in self.work.drain(..count) {
-            let changes_state = matches!(work, Work::Event(Event::Deliver(_)) | Work::Reset(_));
-            work.carry_out(&self.service)?;
+        for event in self.events.drain(..count) {
+            let changes_state = matches!(event, Event::Deliver(_) | Event::Reset(_));
+            self.service.handle(event)?;
             if changes_state {
                 self.service.inspect(|replica| world.checker.reached(id, replica));
             }
@@ -319,7 +312,7 @@ impl Process {
             self.service.tick();
             self.service.reap(world.plan.container_check_interval);
         }
-        if !self.work.is_empty() {
+        if !self.events.is_empty() {
             world.scheduler.wake(Job::Apply(id));
         }
         Ok(())

@@ -22,7 +22,7 @@ pub use batch::{MAX_RECORD_BYTES, Record};
 pub(crate) use chain::{Chain, Tail};
 pub use flush::{Flush, Flushed};
 
-use crate::dir::{Dir, FileName, Garbage, OpenFile};
+use crate::dir::{Dir, FileName, ObsoleteFiles, OpenFile};
 use crate::fs::SECTOR;
 use crate::{Access, Error, Options, Result};
 use batch::{MAX_UNSYNCED_SECTORS, PendingBatch};
@@ -251,9 +251,10 @@ impl Log {
     fn preallocate_early(&mut self) -> Result<()> {
         let zeros_left = self.file_bytes - offset_of(self.active.end);
         // With none left, the next small batch brings its own: see `zeros_after`.
-        let is_running_low = zeros_left > 0 && zeros_left < self.options.runway_bytes as u64 / 2;
+        let is_running_low =
+            zeros_left > 0 && zeros_left < self.options.preallocate_bytes as u64 / 2;
         if is_running_low {
-            let zeros = vec![0; self.options.runway_bytes.next_multiple_of(SECTOR)];
+            let zeros = vec![0; self.options.preallocate_bytes.next_multiple_of(SECTOR)];
             self.file.write_at(&zeros, self.file_bytes)?;
             self.file_bytes += zeros.len() as u64;
         }
@@ -356,7 +357,7 @@ impl Log {
             (page_end.min(self.file_bytes) - end) as usize
         } else if bytes <= SMALL_FLUSH_BYTES {
             // Preallocate, so that the next flushes do not grow the file and need sync no metadata.
-            self.options.runway_bytes.next_multiple_of(SECTOR)
+            self.options.preallocate_bytes.next_multiple_of(SECTOR)
         } else {
             0
         }
@@ -413,7 +414,7 @@ impl Log {
 
     /// Gives up the segments that hold nothing after `keep_after`. If the disk has room, their
     /// files are kept for reuse.
-    pub fn purge(&mut self, keep_after: u64, has_room: bool, garbage: &mut Garbage) {
+    pub fn purge(&mut self, keep_after: u64, has_room: bool, obsolete: &mut ObsoleteFiles) {
         let count = self.segments().skip(1).take_while(|next| next.base <= keep_after).count();
         let purged = Vec::from_iter(self.closed.drain(..count));
         assert!(purged.is_empty() || self.base() <= keep_after, "a purge took records it needs");
@@ -427,7 +428,7 @@ impl Log {
             [self.spares.take_all(), purged].concat()
         };
         for segment in unwanted {
-            garbage.add(&self.dir, FileName::Segment(segment.number));
+            obsolete.add(&self.dir, FileName::Segment(segment.number));
         }
     }
 

@@ -1,7 +1,8 @@
 //! Random work, cut short by random faults, compared with a model after every restart.
 
 use consort_store::{
-    DirectoryFormat, ErrorKind, Flush, Flushed, Garbage, MemDisk, Result, SnapshotWriter, Store,
+    DirectoryFormat, ErrorKind, Flush, Flushed, MemDisk, ObsoleteFiles, Result, SnapshotWriter,
+    Store,
 };
 use fastrand::Rng;
 
@@ -54,7 +55,7 @@ struct Process<'a> {
     model: &'a mut Model,
     rng: &'a mut Rng,
     writer: Option<SnapshotWriter>,
-    garbage: Garbage,
+    obsolete: ObsoleteFiles,
     overlaps: bool,
     flushes: Vec<Flush>,
     flushed: Vec<Flushed>,
@@ -68,7 +69,7 @@ impl Process<'_> {
             1 => self.truncate()?,
             2 => self.install()?,
             3..=5 => self.advance_snapshot()?,
-            6 => std::mem::replace(&mut self.garbage, self.store.purge(None)).delete()?,
+            6 => std::mem::replace(&mut self.obsolete, self.store.purge(None)).delete()?,
             7 => self.check_reads()?,
             8..=12 => {
                 self.store.flush()?;
@@ -135,7 +136,7 @@ impl Process<'_> {
 
     fn advance_snapshot(&mut self) -> Result<()> {
         if let Some(writer) = self.writer.take() {
-            return self.store.adopt(writer.finish()?).map(drop);
+            return self.store.add_snapshot(writer.finish()?).map(drop);
         }
         let Model { history, committed, .. } = &mut *self.model;
         *committed = self.rng.usize(*committed..=history.len());
@@ -188,9 +189,9 @@ fn run(seed: u64, overlaps: bool) {
         let life = open_with(&disk, log_dir, options).and_then(|opened| {
             model.restarted(&opened);
             let (store, model, rng) = (opened.store, &mut model, &mut rng);
-            let (writer, garbage, flushes, flushed) = Default::default();
+            let (writer, obsolete, flushes, flushed) = Default::default();
             let mut process =
-                Process { store, model, rng, writer, garbage, overlaps, flushes, flushed };
+                Process { store, model, rng, writer, obsolete, overlaps, flushes, flushed };
             (0..40).try_for_each(|_| process.step())
         });
         if let Err(error) = life {

@@ -18,7 +18,7 @@ use consort_store::{Error, MemDisk, Options, Record, Result, SnapshotWriter, Sto
 const SMALL: Options = Options {
     snapshots_kept: 2,
     segment_bytes: 4096,
-    runway_bytes: 2048,
+    preallocate_bytes: 2048,
     page_bytes: 1024,
     snapshot_block_bytes: 64,
     snapshot_sync_bytes: 256,
@@ -63,7 +63,7 @@ fn fill(writer: &mut SnapshotWriter, history: &[u64]) -> Result<()> {
 fn snapshot(store: &mut Store, history: &[u64]) -> Result<()> {
     let mut writer = store.begin_snapshot(*history.last().unwrap())?;
     fill(&mut writer, history)?;
-    assert!(store.adopt(writer.finish()?)?);
+    assert!(store.add_snapshot(writer.finish()?)?);
     Ok(())
 }
 
@@ -74,7 +74,7 @@ struct Opened {
 }
 
 /// Segments with room for many flushes to be under way.
-const ROOMY: Options = Options { segment_bytes: 32 << 10, runway_bytes: 16 << 10, ..SMALL };
+const ROOMY: Options = Options { segment_bytes: 32 << 10, preallocate_bytes: 16 << 10, ..SMALL };
 
 fn open_with_log_in(disk: &MemDisk, log_dir: &str) -> Result<Opened> {
     open_with(disk, log_dir, SMALL)

@@ -7,7 +7,7 @@ use consort_store::{Access, DirectoryFormat, ErrorKind, Flush, MemDisk, Options,
 use crate::{SMALL, append, body, files_named, history_after_power_cut, open_with, refusal};
 
 const REAL_PAGES: Options =
-    Options { page_bytes: 4096, runway_bytes: 128 << 10, segment_bytes: 16 << 20, ..SMALL };
+    Options { page_bytes: 4096, preallocate_bytes: 128 << 10, segment_bytes: 16 << 20, ..SMALL };
 
 /// Zxids whose batches each fit in a page, the first of them beside the file's header.
 fn short_records() -> Vec<u64> {

@@ -59,7 +59,7 @@ fn any_flipped_byte_of_a_snapshot_is_noticed_as_it_is_sent_and_the_file_is_repla
             return;
         }
         assert_eq!(&damaged_file(send_snapshot(&store, 20)), path);
-        assert!(store.distrust(path).unwrap());
+        assert!(store.mark_damaged(path).unwrap());
         assert!(store.needs_snapshot() && store.snapshot().is_none());
 
         // Nothing has been written since, so the new snapshot has the same name.
@@ -75,7 +75,7 @@ fn a_damaged_snapshot_stays_until_a_newer_one_is_there() {
     let history: Vec<_> = (1..=30).collect();
     let (disk, mut store) = store_with(&history, &[10, 20]);
     let path = &files_named(&disk, "snapshot")[1];
-    store.distrust(path).unwrap();
+    store.mark_damaged(path).unwrap();
     store.purge(None).delete().unwrap();
     assert!(exists(&disk, path) && store.snapshot().unwrap().zxid == 10);
 
@@ -92,7 +92,7 @@ fn a_damaged_log_file_goes_once_a_snapshot_holds_all_of_it() {
     let path = &files_named(&disk, "log-0")[0];
     disk.flip_byte(path, 3 * SECTOR + 20);
     assert_eq!(&damaged_file(store.read(0, usize::MAX)), path);
-    assert!(store.distrust(path).unwrap() && !store.distrust(path).unwrap());
+    assert!(store.mark_damaged(path).unwrap() && !store.mark_damaged(path).unwrap());
     flush_each(&mut store, [history[5]]);
 
     snapshot(&mut store, &history[..4]).unwrap();

@@ -62,7 +62,7 @@ fn a_snapshot_that_an_install_overtakes_is_dropped() {
     store.install(staged).unwrap();
     let elsewhere =
         std::thread::spawn(move || fill(&mut writer, &[9]).and_then(|()| writer.finish()));
-    assert!(!store.adopt(elsewhere.join().unwrap().unwrap()).unwrap());
+    assert!(!store.add_snapshot(elsewhere.join().unwrap().unwrap()).unwrap());
     assert_eq!(history_after_power_cut(&disk), [1]);
 }
 

@@ -38,7 +38,7 @@ impl Confirmations {
 impl Leader {
     /// Takes a member's [`Input::Confirm`](crate::Input::Confirm), which may be the leader's own.
     pub fn confirm(&mut self, local: &mut LocalMember, from: MemberId, id: u64, note: Bytes) {
-        local.emit(Event::Noted(note));
+        local.emit(Event::ConfirmRequested(note));
         let round = self.confirmations.round + 1;
         self.confirmations.waiting.push_back(Request { from, id, round });
     }

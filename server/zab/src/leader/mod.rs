@@ -188,7 +188,8 @@ impl Leader {
             }
             FollowerMessage::Reconfigure { id, change } if may_submit => {
                 let outcome = self.reconfigure(local, change);
-                self.followers[&from].send(local, LeaderMessage::Verdict { id, outcome });
+                self.followers[&from]
+                    .send(local, LeaderMessage::ReconfigureOutcome { id, outcome });
             }
             _ => local.disconnect(from, "it sent an empty request, or one before it had caught up"),
         }

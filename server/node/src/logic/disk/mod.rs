@@ -2,7 +2,7 @@
 //!
 //! It has no thread of its own: whoever calls it waits for the disk.
 
-mod feed;
+mod catch_up;
 mod pace;
 mod policy;
 mod prepared;
@@ -10,13 +10,13 @@ mod prepared;
 use std::collections::VecDeque;
 
 use consort_store::{
-    Error, ErrorKind, FinishedSnapshot, Flush, Flushed, Garbage, IncomingSnapshot, SnapshotWriter,
-    Store, Usage,
+    Error, ErrorKind, FinishedSnapshot, Flush, Flushed, IncomingSnapshot, ObsoleteFiles,
+    SnapshotWriter, Store, Usage,
 };
-use consort_zab::{Body, DiskOp, DiskReply, Membership, SnapshotChunk, Zxid};
+use consort_zab::{Body, DiskOp, DiskReply, LoadedSnapshot, Membership, SnapshotChunk, Zxid};
 
-use self::feed::Feed;
-pub use self::feed::TreeSize;
+use self::catch_up::CatchUpReader;
+pub use self::catch_up::TreeSize;
 pub(crate) use self::pace::Pace;
 use self::policy::Growth;
 pub use self::policy::SnapshotPolicy;
@@ -25,7 +25,7 @@ pub use self::prepared::require_prepared;
 use crate::Fatal;
 use crate::logic::codec;
 use crate::logic::durable::{self, StateFile};
-use crate::logic::replica::{Image, Replica};
+use crate::logic::replica::FrozenReplica;
 
 /// A follower that catches up holds back the purge, but by no more snapshots than this: a stuck
 /// one must not fill the leader's disk.
@@ -39,34 +39,25 @@ pub struct Disk {
     transactions_since_snapshot: u64,
     /// The zxids of the latest snapshots, oldest first.
     pinnable: VecDeque<u64>,
-    feed: Feed,
-    /// An image whose last entries were committed by other members' disks, and have yet to reach
+    catch_up: CatchUpReader,
+    /// A frozen replica whose last entries were committed by other members' disks, and have yet to reach
     /// this one. The log must be able to go on from a snapshot.
-    awaiting_log: Option<Image>,
+    awaiting_log: Option<FrozenReplica>,
     /// For each flush that is under way, its last zxid and how many operations it completes.
     unreported: VecDeque<(u64, usize)>,
     scratch: Vec<u8>,
 }
 
-/// What a batch of operations came to.
-#[derive(Default)]
-pub struct Done {
-    /// For the consensus layer, in order.
-    pub replies: Vec<DiskReply>,
-    /// For each [`DiskReply::Installed`], the state that the `Reset` after it calls for.
-    pub installed: Vec<Replica>,
-}
-
 /// A snapshot to be written, on any thread.
 pub struct SnapshotJob {
-    image: Image,
+    frozen: FrozenReplica,
     writer: SnapshotWriter,
 }
 
 impl SnapshotJob {
     /// Writes and flushes the file, for [`Disk::finish_snapshot`] to take into use.
     pub fn run(mut self) -> Result<FinishedSnapshot, Fatal> {
-        durable::write_snapshot(self.image, &mut self.writer)?;
+        durable::write_snapshot(self.frozen, &mut self.writer)?;
         Ok(self.writer.finish()?)
     }
 }
@@ -79,7 +70,7 @@ impl Disk {
             incoming: None,
             transactions_since_snapshot: 0,
             pinnable: VecDeque::new(),
-            feed: Feed::default(),
+            catch_up: CatchUpReader::default(),
             awaiting_log: None,
             unreported: VecDeque::new(),
             scratch: Vec::new(),
@@ -90,21 +81,22 @@ impl Disk {
     /// place of the log, it learns from `measure` how large one would be.
     pub fn prepare_for(&mut self, ops: &[DiskOp], measure: impl FnOnce() -> TreeSize) {
         if ops.iter().any(|op| matches!(op, DiskOp::ReadLog { or_snapshot: true, .. })) {
-            self.feed.set_tree_size(measure());
+            self.catch_up.set_tree_size(measure());
         }
     }
 
     /// Does all of `ops` with one flush. After an error nothing may be acknowledged.
-    pub fn execute(&mut self, ops: Vec<DiskOp>) -> Result<Done, Fatal> {
-        let (mut done, count) = (Done::default(), ops.len());
+    pub fn execute(&mut self, ops: Vec<DiskOp>) -> Result<Vec<DiskReply>, Fatal> {
+        let count = ops.len();
+        let mut replies = Vec::new();
         for op in ops {
-            self.carry_out(op, &mut done)?;
+            self.carry_out(op, &mut replies)?;
         }
         self.store.flush()?;
         assert_eq!(self.store.durable(), self.store.last(), "what is acknowledged is on disk");
         let earlier: usize = self.unreported.drain(..).map(|(_, count)| count).sum();
-        done.replies.push(DiskReply::Done(earlier + count));
-        Ok(done)
+        replies.push(DiskReply::Done(earlier + count));
+        Ok(replies)
     }
 
     /// Whether `ops` may go to [`Self::begin_flush`] instead of [`Self::execute`].
@@ -117,23 +109,25 @@ impl Disk {
     pub fn begin_flush(&mut self, ops: Vec<DiskOp>) -> Result<Flush, Fatal> {
         assert!(self.may_overlap(&ops), "these operations must wait for the disk");
         let count = ops.len();
-        ops.into_iter().try_for_each(|op| self.carry_out(op, &mut Done::default()))?;
+        ops.into_iter().try_for_each(|op| self.carry_out(op, &mut Vec::new()))?;
         self.unreported.push_back((self.store.last(), count));
         Ok(self.store.begin_flush()?)
     }
 
     /// Takes outcomes in any order. After an error nothing may be acknowledged.
-    pub fn finish_flush(&mut self, flushed: Flushed) -> Result<Done, Fatal> {
+    pub fn finish_flush(&mut self, flushed: Flushed) -> Result<Vec<DiskReply>, Fatal> {
         self.store.finish_flush(flushed)?;
-        let (mut done, durable, mut count) = (Done::default(), self.store.durable(), 0);
+        // A flush that ends before an earlier one does not move this: its entries are of no use
+        // while a power cut could still leave a hole before them.
+        let durable = self.store.durable();
+        let mut count = 0;
         while let Some((_, ops)) = self.unreported.pop_front_if(|(last, _)| *last <= durable) {
             count += ops;
         }
-        done.replies.extend((count > 0).then_some(DiskReply::Done(count)));
-        Ok(done)
+        Ok(if count > 0 { vec![DiskReply::Done(count)] } else { Vec::new() })
     }
 
-    fn carry_out(&mut self, op: DiskOp, done: &mut Done) -> Result<(), Fatal> {
+    fn carry_out(&mut self, op: DiskOp, replies: &mut Vec<DiskReply>) -> Result<(), Fatal> {
         match op {
             DiskOp::Append(entry) => {
                 // A transfer that was abandoned must not keep its space.
@@ -152,29 +146,25 @@ impl Disk {
                 self.store.save_state(&codec::to_vec(&self.state))?;
             }
             DiskOp::Barrier => {}
-            DiskOp::Receive(chunk) => match self.receive(&chunk, done) {
+            DiskOp::Receive(chunk) => match self.receive(&chunk, replies) {
                 Err(error) if error.kind() == ErrorKind::Transfer => {
                     tracing::warn!("{error}");
-                    done.replies.extend(chunk.is_last.then_some(DiskReply::Rejected));
+                    replies.extend(chunk.is_last.then_some(DiskReply::Rejected));
                 }
                 outcome => outcome?,
             },
             DiskOp::ReadLog { peer, after, max_bytes, or_snapshot } => {
-                let records = if or_snapshot && self.feed.prefers_snapshot(&self.store, after) {
+                let records = if or_snapshot && self.catch_up.prefers_snapshot(&self.store, after) {
                     None
                 } else {
-                    self.feed.read_log(&mut self.store, after, max_bytes)?
+                    self.catch_up.read_log(&mut self.store, after, max_bytes)?
                 };
                 let entries = records.map(|all| all.iter().map(durable::read_entry).collect());
-                done.replies.push(DiskReply::Entries {
-                    peer,
-                    after,
-                    entries: entries.transpose()?,
-                });
+                replies.push(DiskReply::Entries { peer, after, entries: entries.transpose()? });
             }
             DiskOp::ReadSnapshot { peer, at, max_bytes } => {
-                let chunk = self.feed.read_chunk(&mut self.store, peer, at, max_bytes)?;
-                done.replies.push(DiskReply::Chunk { peer, at, chunk });
+                let chunk = self.catch_up.read_chunk(&mut self.store, peer, at, max_bytes)?;
+                replies.push(DiskReply::Chunk { peer, at, chunk });
             }
         }
         Ok(())
@@ -186,7 +176,11 @@ impl Disk {
         self.store.raise_format(format, &codec::to_vec(&self.state))
     }
 
-    fn receive(&mut self, chunk: &SnapshotChunk, done: &mut Done) -> Result<(), Error> {
+    fn receive(
+        &mut self,
+        chunk: &SnapshotChunk,
+        replies: &mut Vec<DiskReply>,
+    ) -> Result<(), Error> {
         let zxid = chunk.zxid;
         let bad = |cause: &str| Error::BadTransfer { zxid: zxid.0, cause: cause.to_owned() };
         let mut incoming = match self.incoming.take().filter(|_| chunk.offset > 0) {
@@ -207,12 +201,12 @@ impl Disk {
         self.raise_format_for(&membership)?;
         self.store.install(staged)?;
         assert_eq!(replica.zxid.0, self.store.last(), "the log goes on from the installed state");
-        self.feed = Feed::default();
+        self.catch_up = CatchUpReader::default();
         self.awaiting_log = None;
         tracing::info!("installed the leader's snapshot at {zxid}");
         self.transactions_since_snapshot = 0;
-        done.replies.push(DiskReply::Installed { zxid, membership });
-        done.installed.push(replica);
+        let snapshot = LoadedSnapshot::new(zxid, replica);
+        replies.push(DiskReply::Installed { snapshot, membership });
         Ok(())
     }
 
@@ -224,7 +218,7 @@ impl Disk {
             transactions: self.transactions_since_snapshot,
         };
         self.store.needs_snapshot()
-            || self.feed.awaits_snapshot(&self.store)
+            || self.catch_up.awaits_snapshot(&self.store)
             || policy.is_due(growth, || self.store.has_room())
     }
 
@@ -232,21 +226,21 @@ impl Disk {
     /// already, or if that state is ahead of the log on disk: then call again after the next batch.
     pub fn begin_snapshot(
         &mut self,
-        freeze: impl FnOnce() -> Option<Image>,
+        freeze: impl FnOnce() -> Option<FrozenReplica>,
     ) -> Result<Option<SnapshotJob>, Fatal> {
-        let Some(image) = self.awaiting_log.take().or_else(freeze) else { return Ok(None) };
-        if image.zxid.0 > self.store.last() {
-            // Under load, every newer image would be ahead of the log too.
-            self.awaiting_log = Some(image);
+        let Some(frozen) = self.awaiting_log.take().or_else(freeze) else { return Ok(None) };
+        if frozen.zxid.0 > self.store.last() {
+            // Under load, every newer state would be ahead of the log too.
+            self.awaiting_log = Some(frozen);
             return Ok(None);
         }
-        let is_covered = self.store.snapshot().is_some_and(|newest| newest.zxid >= image.zxid.0);
-        // The image may be of the state that an install has just replaced.
-        if is_covered || image.zxid.0 < self.store.base() {
+        let is_covered = self.store.snapshot().is_some_and(|newest| newest.zxid >= frozen.zxid.0);
+        // This may be the state that an install has just replaced.
+        if is_covered || frozen.zxid.0 < self.store.base() {
             return Ok(None);
         }
         self.transactions_since_snapshot = 0;
-        Ok(Some(SnapshotJob { writer: self.store.begin_snapshot(image.zxid.0)?, image }))
+        Ok(Some(SnapshotJob { writer: self.store.begin_snapshot(frozen.zxid.0)?, frozen }))
     }
 
     /// Takes the snapshot into use, and gives back the files that are no longer needed.
@@ -255,11 +249,11 @@ impl Disk {
         &mut self,
         finished: FinishedSnapshot,
         needed_after: Option<Zxid>,
-    ) -> Result<Garbage, Fatal> {
+    ) -> Result<ObsoleteFiles, Fatal> {
         self.pinnable.push_back(finished.info().zxid);
         let is_full = self.pinnable.len() >= MAX_PINNED_SNAPSHOTS;
         let floor = self.pinnable.pop_front_if(|_| is_full).unwrap_or(0);
-        self.store.adopt(finished)?;
+        self.store.add_snapshot(finished)?;
         Ok(self.store.purge(needed_after.map(|zxid| zxid.0.max(floor))))
     }
 

@@ -32,7 +32,7 @@ pub struct Replica {
 }
 
 /// A snapshot that is still in memory: a replica at one zxid, for another thread to write out.
-pub struct Image {
+pub struct FrozenReplica {
     /// The znodes and sessions, which later writes do not change.
     pub tree: Frozen,
     /// The last transaction that `tree` includes.
@@ -41,8 +41,8 @@ pub struct Image {
     pub membership: Arc<Membership>,
 }
 
-impl Image {
-    /// The image as a backup file.
+impl FrozenReplica {
+    /// This state as a backup file.
     pub(crate) fn export(self) -> io::Result<Export> {
         let header = consort_backup::Header::now(self.membership.identity.ensemble, self.zxid.0);
         Export::new(self.tree, header)
@@ -71,9 +71,9 @@ impl Replica {
     }
 
     /// Takes a snapshot that shares its memory with the live tree. `None` until there is history.
-    pub fn freeze(&self) -> Option<Image> {
+    pub fn freeze(&self) -> Option<FrozenReplica> {
         let membership = self.membership.clone()?;
-        Some(Image { tree: self.tree.freeze(), zxid: self.zxid, membership })
+        Some(FrozenReplica { tree: self.tree.freeze(), zxid: self.zxid, membership })
     }
 
     /// Applies each transaction of a committed entry, and tells `listener` what it did.

@@ -23,8 +23,8 @@ impl BackupDownload {
     pub fn read_chunk(&mut self, replica: &Replica, number: &str) -> Result<Vec<u8>, ErrorCode> {
         let mut progress = match (number.parse(), self.progress.take()) {
             (Ok(0), _) => {
-                let image = replica.freeze().ok_or(ErrorCode::System)?;
-                let chunks = image.export().map_err(|_| ErrorCode::System)?;
+                let frozen = replica.freeze().ok_or(ErrorCode::System)?;
+                let chunks = frozen.export().map_err(|_| ErrorCode::System)?;
                 Box::new(Progress { chunks, next_number: 0 })
             }
             (Ok(number), Some(progress)) if number == progress.next_number => progress,

@@ -52,7 +52,7 @@ fn consensus(page: &mut Page, member: &Handle, status: &Status) {
     page.gauges("follower_synced", help, each(|follower| follower.synced.into()));
 
     let help = "Renewals of members' leases that this member could not read while it led.";
-    page.counter("unreadable_renewals_total", help, member.service().unreadable_notes());
+    page.counter("unreadable_renewals_total", help, member.service().unreadable_renewals());
 
     let Some(membership) = &status.membership else { return };
     let voters = || membership.members.iter().filter(|member| member.role == Role::Voter);

@@ -30,7 +30,7 @@ use super::state::State;
 use super::timeouts::{self, Action};
 use super::{Arrival, ClientMemory, Clock, Connection, Next, Settings, TICK, Watches, reconfig};
 use crate::Fatal;
-use crate::logic::replica::{Image, Replica};
+use crate::logic::replica::{FrozenReplica, Replica};
 use crate::logic::statistics::{Requests, StatsBatch, Traffic};
 use crate::logic::transaction::Header;
 
@@ -208,14 +208,17 @@ impl Service {
         self.consensus_queue.lock().take(waker, inputs);
     }
 
-    /// Handles every event but `Reset`, which goes to [`Self::reset`], and `Reconfigured`.
+    /// Handles every event but `Reconfigured`, which goes to whoever asked for the change.
     pub fn handle(&self, event: Event) -> Result<(), Fatal> {
         match event {
             Event::Deliver(entry) => self.deliver(&entry)?,
             Event::StatusChanged(member_status) => self.handle_status_change(member_status),
-            Event::Noted(renewal) => self.handle_renewal(&renewal)?,
+            Event::ConfirmRequested(renewal) => self.handle_renewal(&renewal)?,
             Event::Confirmed { id, checkpoint } => self.handle_confirmation(id, checkpoint)?,
-            Event::Reset | Event::Reconfigured { .. } => {
+            Event::Reset(snapshot) => {
+                self.reset(snapshot.into_state().expect("the disk loads a snapshot as a replica"));
+            }
+            Event::Reconfigured { .. } => {
                 unreachable!("the service's driver handles {event:?} itself")
             }
         }
@@ -224,7 +227,7 @@ impl Service {
 
     /// Replaces the replica with one from a snapshot. Clients have missed results and watch events,
     /// so they must reconnect.
-    pub fn reset(&self, replica: Replica) {
+    fn reset(&self, replica: Replica) {
         let mut state = self.state.write();
         for connection in state.clients_mut().all() {
             connection.close("the member has caught up by snapshot");
@@ -238,7 +241,7 @@ impl Service {
     }
 
     /// Returns a receiver that is answered once this member has applied every write that was
-    /// acknowledged, anywhere, before this call. Without a quorum, or after a [reset](Self::reset),
+    /// acknowledged, anywhere, before this call. Without a quorum, or after an [`Event::Reset`],
     /// it may never be answered.
     pub fn barrier(&self) -> oneshot::Receiver<()> {
         let (sender, receiver) = oneshot::channel();
@@ -377,7 +380,7 @@ impl Service {
 /// Views for snapshots, probes, metrics and four-letter words.
 impl Service {
     /// The replica as it is, for a snapshot or a backup. `None` until there is history.
-    pub fn freeze(&self) -> Option<Image> {
+    pub fn freeze(&self) -> Option<FrozenReplica> {
         self.inspect(Replica::freeze)
     }
 
@@ -428,7 +431,7 @@ impl Service {
     }
 
     /// How many renewals of other members' leases this one could not read while it led.
-    pub fn unreadable_notes(&self) -> u64 {
+    pub fn unreadable_renewals(&self) -> u64 {
         self.lease.lock().unreadable_renewals()
     }
 

@@ -84,7 +84,7 @@ fn a_renewal_is_sent_as_it_was_released_until_version_2_adds_a_capacity_report()
 fn a_renewal_that_cannot_be_read_is_counted_and_stops_nothing() {
     let service = follower(Version::V2);
     for note in [&b""[..], b"\xff\xff", b"\x00\x00\x01"] {
-        service.handle(Event::Noted(note.into())).unwrap();
+        service.handle(Event::ConfirmRequested(note.into())).unwrap();
     }
-    assert_eq!(service.unreadable_notes(), 3);
+    assert_eq!(service.unreadable_renewals(), 3);
 }

@@ -99,7 +99,7 @@ impl Connection {
     }
 
     /// Charges the connection for the input buffer of its task, which now takes `bytes`.
-    pub fn hold_input(&self, bytes: usize) {
+    pub fn charge_for_input(&self, bytes: usize) {
         let mut state = self.lock();
         state.charge_for_input(bytes);
         if state.is_shed() {

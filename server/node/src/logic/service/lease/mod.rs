@@ -126,7 +126,7 @@ impl Lease {
         // Renewals come five times a second, and must not flood the log.
         if self.unreadable_renewals.is_power_of_two() {
             tracing::error!(
-                unreadable_notes = self.unreadable_renewals,
+                unreadable_renewals = self.unreadable_renewals,
                 "cannot read a member's lease renewal, so its clients' sessions may expire: {error}"
             );
         }

@@ -1,7 +1,7 @@
 //! Reads history for followers that are catching up, and gets round files that turn out damaged.
 //!
 //! The tree in memory holds all that such a file did, so the leader need not stop. It has the
-//! store distrust the file, which makes a snapshot due. A follower that is given nothing asks
+//! store mark the file as damaged, which makes a snapshot due. A follower that is given nothing asks
 //! again, and in time gets that snapshot.
 
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ use consort_zab::{MemberId, SnapshotChunk, Zxid};
 const MOST_SENDS: u32 = 3;
 
 #[derive(Default)]
-pub(super) struct Feed {
+pub(super) struct CatchUpReader {
     /// The furthest that a follower had come when it was refused the log that follows. A
     /// snapshot replaces all that a follower holds, so one that is not past this could take
     /// acknowledged entries from it.
@@ -41,7 +41,7 @@ struct Sent {
     times: u32,
 }
 
-impl Feed {
+impl CatchUpReader {
     pub fn set_tree_size(&mut self, tree: TreeSize) {
         self.tree = Some(tree);
     }
@@ -82,7 +82,7 @@ impl Feed {
             }
             Err(Error::Damaged { path, cause }) => {
                 self.stranded_at = self.stranded_at.max(after);
-                distrust(store, &path, &cause).map(|()| None)
+                mark_damaged(store, &path, &cause).map(|()| None)
             }
             outcome => outcome,
         }
@@ -109,7 +109,9 @@ impl Feed {
                 Ok(Some(SnapshotChunk { zxid, offset, bytes, is_last }))
             }
             Ok(None) => Ok(None),
-            Err(Error::Damaged { path, cause }) => distrust(store, &path, &cause).map(|()| None),
+            Err(Error::Damaged { path, cause }) => {
+                mark_damaged(store, &path, &cause).map(|()| None)
+            }
             Err(error) => Err(error),
         }
     }
@@ -122,7 +124,7 @@ impl Feed {
                  again, so a new one takes its place. That member's log should say why"
             );
             self.sent.retain(|_, sent| sent.zxid != newest);
-            store.distrust_snapshot(newest.0);
+            store.mark_snapshot_damaged(newest.0);
         }
         let too_old = self.stranded_at.max(self.wanted_after.unwrap_or_default());
         Some(Zxid(store.snapshot()?.zxid)).filter(|&zxid| zxid > too_old)
@@ -133,8 +135,8 @@ impl Feed {
     }
 }
 
-fn distrust(store: &mut Store, path: &Path, cause: &str) -> Result<(), Error> {
-    if store.distrust(path)? {
+fn mark_damaged(store: &mut Store, path: &Path, cause: &str) -> Result<(), Error> {
+    if store.mark_damaged(path)? {
         tracing::error!(
             "{}: {cause}. No data is lost, as a snapshot takes the place of this file. Check the \
              disk",
