@@ -10,33 +10,43 @@ use kube::core::Status;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Something changed since it was read, and the next pass will see that.
-    #[error("{0}")]
-    Outdated(String),
+    #[error(transparent)]
+    Outdated(CallError),
     /// Refused for now, and for a good reason, as when a disruption budget forbids an eviction.
-    #[error("{0}")]
-    NotYet(String),
+    #[error(transparent)]
+    NotYet(CallError),
     /// Something is wrong that a user may have to put right. It shows as `ChangeFailed`.
-    #[error("{0}")]
-    Failed(String),
+    #[error("Cannot {action}")]
+    Failed {
+        /// What was being tried, such as `write Service zk-client`.
+        action: String,
+        /// Why that failed.
+        source: CallError,
+    },
 }
 
 /// What went wrong in one call.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum CallError {
+pub enum CallError {
+    /// The API server answered with an error, whose message is written for users.
     #[error("{}", .0.message)]
-    Refused(#[source] Box<Status>),
+    Refused(Box<Status>),
+    /// The call ran past its deadline. A write may have been made all the same.
     #[error("the API server gave no answer in {0:?}")]
     TimedOut(Duration),
     /// The request was not sent, or its answer was not understood.
     #[error(transparent)]
     Client(kube::Error),
+    /// What was to be written is not a Kubernetes object.
     #[error(transparent)]
     MalformedObject(#[from] serde_json::Error),
+    /// The Ensemble has been deleted since the pass began.
     #[error("the Ensemble is gone")]
     EnsembleGone,
-    /// An object that was to be new has been made since the pass looked.
-    #[error("{name} exists")]
-    AlreadyMade { name: String },
+    /// The object with this name was to be new, but has been made since the pass looked.
+    #[error("{0} exists")]
+    AlreadyMade(String),
+    /// An object that was to be new has the name of one that is not the Ensemble's.
     #[error("that name is taken by an object of someone else's")]
     NameTaken,
 }
@@ -51,17 +61,15 @@ impl From<kube::Error> for CallError {
 }
 
 impl CallError {
-    /// Converts to an [`Error`] that, if users will see it as a failure, says what was being tried.
-    pub fn during(self, action: impl Display) -> Error {
-        if self.is_failure() {
-            Error::Failed(format!("Cannot {action}: {self}"))
+    /// Decides what this means for the pass. A failure also says which `action` was being tried.
+    pub(super) fn during(self, action: impl Display) -> Error {
+        if self.is_outdated() {
+            Error::Outdated(self)
+        } else if self.is_refused_for_now() {
+            Error::NotYet(self)
         } else {
-            self.into()
+            Error::Failed { action: action.to_string(), source: self }
         }
-    }
-
-    pub fn is_failure(&self) -> bool {
-        !self.is_outdated() && !self.is_refused_for_now()
     }
 
     fn is_outdated(&self) -> bool {
@@ -69,7 +77,7 @@ impl CallError {
         const CONFLICT: u16 = 409;
         match self {
             Self::Refused(status) => matches!(status.code, NOT_FOUND | CONFLICT),
-            Self::EnsembleGone | Self::AlreadyMade { .. } => true,
+            Self::EnsembleGone | Self::AlreadyMade(_) => true,
             Self::TimedOut(_) | Self::Client(_) | Self::MalformedObject(_) | Self::NameTaken => {
                 false
             }
@@ -89,21 +97,10 @@ impl CallError {
     }
 }
 
-impl From<CallError> for Error {
-    fn from(cause: CallError) -> Self {
-        if cause.is_outdated() {
-            Self::Outdated(cause.to_string())
-        } else if cause.is_refused_for_now() {
-            Self::NotYet(cause.to_string())
-        } else {
-            Self::Failed(cause.to_string())
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::observe::with_causes;
 
     fn refusal(code: u16, message: &str) -> Error {
         let status = Status { code, message: message.into(), ..Status::default() };
@@ -120,18 +117,18 @@ mod tests {
     fn a_disruption_budget_or_a_terminating_namespace_only_delays() {
         let error = refusal(429, "it would violate the budget");
         assert!(matches!(error, Error::NotYet(_)));
-        assert_eq!(error.to_string(), "it would violate the budget");
+        assert_eq!(with_causes(&error), "it would violate the budget");
         assert!(matches!(refusal(403, "in apps because it is being terminated"), Error::NotYet(_)));
     }
 
     #[test]
     fn a_failure_says_what_was_tried_and_why_it_failed() {
         let error = refusal(403, "exceeded quota");
-        assert!(matches!(error, Error::Failed(_)));
-        assert_eq!(error.to_string(), "Cannot evict Pod zk-voter-1-0: exceeded quota");
+        assert!(matches!(error, Error::Failed { .. }));
+        assert_eq!(with_causes(&error), "Cannot evict Pod zk-voter-1-0: exceeded quota");
 
         let error = CallError::TimedOut(Duration::from_secs(20)).during("list pods");
-        assert!(matches!(error, Error::Failed(_)));
-        assert_eq!(error.to_string(), "Cannot list pods: the API server gave no answer in 20s");
+        assert!(matches!(error, Error::Failed { .. }));
+        assert_eq!(with_causes(&error), "Cannot list pods: the API server gave no answer in 20s");
     }
 }

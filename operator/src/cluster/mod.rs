@@ -22,11 +22,11 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
-use self::error::CallError;
-pub use self::error::Error;
+pub use self::error::{CallError, Error};
 pub use self::write::{Verb, Write};
 use crate::api::names::Names;
 use crate::api::{Ensemble, EnsembleStatus, OPERATOR, label};
+use crate::observe::with_causes;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// Each call in flight holds a connection, and each connection holds buffers.
@@ -76,8 +76,11 @@ impl Cluster {
     /// The Ensemble as it is now. If it has been deleted, the error is [`Error::Outdated`].
     pub async fn ensemble(&self, names: &Names) -> Result<Ensemble, Error> {
         let api = self.api::<Ensemble>(&names.namespace);
-        let found = self.call(api.get_opt(&names.ensemble)).await?;
-        Ok(found.ok_or(CallError::EnsembleGone)?)
+        match self.call(api.get_opt(&names.ensemble)).await {
+            Ok(Some(ensemble)) => Ok(ensemble),
+            Ok(None) => Err(Error::Outdated(CallError::EnsembleGone)),
+            Err(error) => Err(error.during("read the Ensemble")),
+        }
     }
 
     /// The objects of one kind that carry the Ensemble's label, as they are now.
@@ -152,7 +155,7 @@ impl Cluster {
     ) -> Result<(), CallError> {
         let Some(existing) = self.call(api.get_opt(name)).await? else { return Ok(()) };
         if existing.labels().contains_key(label::ENSEMBLE) {
-            Err(CallError::AlreadyMade { name: name.into() })
+            Err(CallError::AlreadyMade(name.into()))
         } else {
             Err(CallError::NameTaken)
         }
@@ -208,10 +211,9 @@ impl Cluster {
             secondary: None,
         };
         let outcome = self.call(self.recorder.publish(&event, &ensemble.object_ref(&()))).await;
-        if let Err(error) = outcome
-            && error.is_failure()
-        {
-            warn!("Cannot record an Event: {error}");
+        let outcome = outcome.map_err(|error| error.during("record an Event"));
+        if let Err(error @ Error::Failed { .. }) = outcome {
+            warn!("{}", with_causes(&error));
         }
     }
 
