@@ -77,7 +77,7 @@ impl Report<'_> {
             update_waiting: self.is_update_waiting(),
             ensemble_version: self.ensemble_version(),
             version_held_back_by: self.version_held_back_by(),
-            ignored_config: blueprint.check_config().unwrap_or_default(),
+            ignored_config: blueprint.validate_config().unwrap_or_default(),
             storage_size: sizes.max_by_key(|size| bytes(size)).map(Into::into),
             certificate_expiry: self.certificate_expiry.and_then(time),
             last_backup_time: self.last_backup(),

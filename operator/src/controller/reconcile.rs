@@ -188,8 +188,8 @@ impl Reconciler {
             Reason::Starting.wait(format!("Waiting for {name}, of an earlier Ensemble, to go"))
         } else if let Err(error) = snapshot.record() {
             Reason::InvalidSpec.wait(with_causes(&error))
-        } else if let Err(error) = blueprint.check_config() {
-            Reason::InvalidSpec.wait(error)
+        } else if let Err(error) = blueprint.validate_config() {
+            Reason::InvalidSpec.wait(with_causes(&error))
         } else if let Err(error) = &certificates {
             Reason::InvalidSpec.wait(format!("Cannot issue certificates: {}", with_causes(error)))
         } else {

@@ -183,7 +183,7 @@ pub fn job_state(job: &Job) -> JobState {
     let mut held = conditions.filter(|condition| condition.status == "True");
     let outcome = held.find_map(|condition| match condition.type_.as_str() {
         "Complete" => Some(JobState::Succeeded),
-        // The Job's policy fails it at once if its command exits with the code for a refusal.
+        // The Job's policy fails it at once on an exit code that another try would not change.
         "Failed" if condition.reason.as_deref() == Some("PodFailurePolicy") => {
             Some(JobState::Refused)
         }
