@@ -4,14 +4,16 @@ use std::net::SocketAddr;
 
 use consort_admin::{Addresses, Client, Founding, HandOver, MembershipChange, Reason};
 use futures::future::join_all;
+use k8s_openapi::api::batch::v1::Job;
 use serde_json::{Value, json};
 use tracing::debug;
 
 use crate::api::names::{Set, part, port};
 use crate::api::{annotation, label};
+use crate::causes::with_causes;
 use crate::cluster::{self, Cluster, Kind, Verb, Write};
 use crate::observe::members::{Admin, Answers, Hosts, NoAnswer};
-use crate::observe::{Snapshot, named, with_causes};
+use crate::observe::{Snapshot, named};
 use crate::plan::{Record, Removal, Step};
 use crate::render::Blueprint;
 use crate::upkeep::ensure;
@@ -141,7 +143,7 @@ impl Actor<'_> {
     /// `None` if something that the step needs has gone.
     fn writes(&self, step: &Step) -> Option<Vec<Write>> {
         let Self { blueprint, snapshot: Snapshot { names, objects, .. }, .. } = self;
-        let create = |object| Write { verb: Verb::Create, object };
+        let create = |job: Job| Write::new(Verb::Create, &job);
         let existing = |set| named(&objects.sets, &names.set(set));
         let only = |write: Write, uid: &str| vec![write.with(&["metadata", "uid"], uid)];
         Some(match step {
@@ -168,7 +170,7 @@ impl Actor<'_> {
             Step::SetAside(id, task) => vec![create(blueprint.set_aside_job(*id, task))],
             Step::BackUp(record) => {
                 let job = blueprint.backup_job(record.handled.backup.as_ref()?)?;
-                let is_new = named(&objects.jobs, job["metadata"]["name"].as_str()?).is_none();
+                let is_new = named(&objects.jobs, job.metadata.name.as_ref()?).is_none();
                 is_new.then(|| create(job)).into_iter().chain([self.record(record)]).collect()
             }
             Step::Nothing | Step::Found(_) | Step::Reconfigure { .. } | Step::HandOver { .. } => {
@@ -201,8 +203,8 @@ impl Actor<'_> {
         let Snapshot { names, objects, .. } = self.snapshot;
         let object = self.blueprint.record(record);
         match named(&objects.config_maps, &names.of(part::RECORD)) {
-            Some(read) => Write { verb: Verb::Replace, object }.unless_changed(read),
-            None => Write { verb: Verb::Create, object },
+            Some(read) => Write::new(Verb::Replace, &object).unless_changed(read),
+            None => Write::new(Verb::Create, &object),
         }
     }
 

@@ -4,20 +4,18 @@
 //! the [upkeep] of its other objects, [acts](act), and reports a [status]. Only `observe`, `act`,
 //! `cluster` and `controller` do I/O, and nothing is remembered between passes.
 
+#![warn(missing_docs)]
+
 pub mod act;
-#[warn(missing_docs)]
+mod causes;
 pub mod cluster;
 pub mod controller;
-#[warn(missing_docs)]
 pub mod json;
 pub mod observe;
-#[warn(missing_docs)]
 pub mod pki;
 pub mod plan;
-#[warn(missing_docs)]
 pub mod render;
 pub mod status;
-#[warn(missing_docs)]
 pub mod upkeep;
 
 pub use consort_api as api;

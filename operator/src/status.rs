@@ -11,8 +11,9 @@ use kube::ResourceExt;
 use crate::act::{Error, Severity};
 use crate::api::names::{Set, part};
 use crate::api::{EnsembleStatus, MemberStatus, annotation, condition, label};
+use crate::causes::with_causes;
 use crate::json::digest;
-use crate::observe::{Place, Snapshot, bytes, job_state, requested_size, with_causes};
+use crate::observe::{Place, Snapshot, bytes, job_state, requested_size};
 use crate::plan::{JobState, Plan, Reason, Step, View, majority};
 use crate::render::Blueprint;
 

@@ -100,7 +100,7 @@ impl CallError {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::observe::with_causes;
+    use crate::causes::with_causes;
 
     fn refusal(code: u16, message: &str) -> Error {
         let status = Status { code, message: message.into(), ..Status::default() };

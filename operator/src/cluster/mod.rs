@@ -26,7 +26,7 @@ pub use self::error::{CallError, Error};
 pub use self::write::{Verb, Write};
 use crate::api::names::Names;
 use crate::api::{Ensemble, EnsembleStatus, OPERATOR, label};
-use crate::observe::with_causes;
+use crate::causes::with_causes;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// Each call in flight holds a connection, and each connection holds buffers.

@@ -1,6 +1,5 @@
 //! Finds out what exists now, and turns it into the facts that planning takes.
 
-mod causes;
 pub mod members;
 mod objects;
 mod pod;
@@ -8,7 +7,6 @@ mod pod;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(crate) use causes::with_causes;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;

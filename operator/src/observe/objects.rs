@@ -18,9 +18,9 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tracing::warn;
 
-use super::with_causes;
 use crate::api::names::Names;
 use crate::api::{Ensemble, label};
+use crate::causes::with_causes;
 use crate::cluster::{Cluster, Error, Kind, Verb, Write};
 
 /// Declares each kind once, with what to drop from it before it is cached.

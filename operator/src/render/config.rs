@@ -56,11 +56,6 @@ impl Blueprint<'_> {
         Ok(ignored)
     }
 
-    /// As [`Self::validate_config`], with the error as the message for a condition.
-    pub fn check_config(&self) -> Result<Vec<String>, String> {
-        self.validate_config().map_err(|error| error.to_string())
-    }
-
     pub(super) fn zoo_cfg(&self) -> String {
         let mut settings = self.settings();
         settings.insert("dynamicConfigFile", format!("{}/{}", path::SHARED, file::SERVERS));

@@ -11,7 +11,6 @@ use k8s_openapi::api::core::v1::{
     PodTemplateSpec, ResourceRequirements, SecretKeySelector,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::{Value, json};
 
 use super::pod::{Mount, Source, cpu_and_memory, env_var, path, pod_security_context, pod_spec};
 use super::{Blueprint, HOSTNAME_LABEL, selector, string_map};
@@ -51,12 +50,12 @@ impl Blueprint<'_> {
     }
 
     /// The Job that takes the backup that a user requested, if the spec says where backups go.
-    pub fn backup_job(&self, request: &str) -> Option<Value> {
+    pub fn backup_job(&self, request: &str) -> Option<Job> {
         let spec = JobSpec {
             ttl_seconds_after_finished: Some(SECONDS_IN_A_DAY),
             ..self.backup_job_spec(self.spec.backup.as_ref()?)
         };
-        Some(json!(self.job(self.names.job(part::BACKUP, request), part::BACKUP, spec)))
+        Some(self.job(self.names.job(part::BACKUP, request), part::BACKUP, spec))
     }
 
     fn backup_job_spec(&self, backup: &Backup) -> JobSpec {
@@ -79,7 +78,7 @@ impl Blueprint<'_> {
 
     /// The Job that prepares one voter's volume for an ensemble to be founded on: it recovers the
     /// data there, or restores a backup. `None` if the spec no longer names that backup.
-    pub fn seed_job(&self, seeding: &Seeding) -> Option<Value> {
+    pub fn seed_job(&self, seeding: &Seeding) -> Option<Job> {
         let mut command = if seeding.recovering.is_some() {
             Command::new("recover")
         } else {
@@ -91,14 +90,14 @@ impl Blueprint<'_> {
         };
         command.use_data_dir(self.names.claim(seeding.id));
         let spec = self.job_spec(part::SEED, self.job_pod(&command, self.job_container(&command)));
-        Some(json!(self.job(seeding.job(&self.names), part::SEED, spec)))
+        Some(self.job(seeding.job(&self.names), part::SEED, spec))
     }
 
     /// The Job that moves member `id`'s data out of the way, so that the member starts empty.
     ///
     /// It runs beside the member's pod, as an observer cannot be stopped on its own. The lock on the
     /// data directory keeps the two apart.
-    pub fn set_aside_job(&self, id: u8, set_aside: &SetAside) -> Value {
+    pub fn set_aside_job(&self, id: u8, set_aside: &SetAside) -> Job {
         let since = Timestamp::from_second(set_aside.since).unwrap_or_default();
         let mut command = Command::new("set-aside");
         command.use_data_dir(self.names.claim(id));
@@ -133,7 +132,7 @@ impl Blueprint<'_> {
             pod_failure_policy: Some(give_up_on(EXIT_DISK_FAILURE)),
             ..self.job_spec(part::SET_ASIDE, pod)
         };
-        json!(self.job(set_aside.job(&self.names, id), part::SET_ASIDE, spec))
+        self.job(set_aside.job(&self.names, id), part::SET_ASIDE, spec)
     }
 
     fn job(&self, name: String, task: &str, spec: JobSpec) -> Job {

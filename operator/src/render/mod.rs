@@ -17,7 +17,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 use kube::{Resource, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::json;
 
 pub use self::config::ConfigError;
 use crate::api::names::{Names, Set, part};
@@ -119,13 +119,13 @@ impl<'a> Blueprint<'a> {
     }
 
     /// The ConfigMap that stores `record`.
-    pub fn record(&self, record: &Record) -> Value {
+    pub fn record(&self, record: &Record) -> ConfigMap {
         let text = format!("{:#}", json!(record));
-        json!(ConfigMap {
+        ConfigMap {
             metadata: self.metadata(self.names.of(part::RECORD)),
             data: Some(string_map([(RECORD_KEY, &text)])),
             ..ConfigMap::default()
-        })
+        }
     }
 
     /// The TLS Secret of one [`part`], which holds these files.

@@ -110,7 +110,7 @@ fn a_new_operator_keeps_the_old_image_until_a_restart_is_requested() {
 fn a_backups_path_cannot_name_a_secret_in_the_jobs_environment() {
     let s3 = json!({"bucket": "b", "credentialsSecret": "s"});
     let ensemble = ensemble(json!({"backup": {"path": "$(AWS_SECRET_ACCESS_KEY)", "s3": s3}}));
-    let job = blueprint(&ensemble).backup_job("now").unwrap();
+    let job = json!(blueprint(&ensemble).backup_job("now").unwrap());
     let args = &job["spec"]["template"]["spec"]["containers"][0]["args"];
     assert_eq!(args[1], "--out=s3://b/$$(AWS_SECRET_ACCESS_KEY)/");
 }

@@ -1,7 +1,7 @@
 //! Drives `plan` against a model cluster, through spec edits, faults, stale reads and operators
 //! that die or overlap. No step may cost the quorum or the data, and every run must converge.
 //!
-//! `CONSORT_SEEDS=7..8 cargo test -p consort-operator --test simulation` replays one run, and
+//! `CONSORT_SEEDS=7..8 cargo test --workspace --test simulation` replays one run, and
 //! prints its story if it fails. When a seed finds a fault, tell that story in `races`: any change
 //! to the model gives every seed another meaning.
 

@@ -28,9 +28,10 @@ use tracing::{Instrument, debug, error_span, warn};
 
 use crate::api::Ensemble;
 use crate::api::names::{Names, port};
+use crate::causes::with_causes;
 use crate::cluster::{Cluster, Error};
 use crate::observe::members::{Answers, Hosts};
-use crate::observe::{Cache, Snapshot, with_causes};
+use crate::observe::{Cache, Snapshot};
 
 /// How often the leader is asked whom it reaches.
 ///
