@@ -1,5 +1,5 @@
 //! The tree through its public API. That its rules are ZooKeeper's is shown end to end, by the
-//! differential test in `server/cli/tests/compat`.
+//! differential test in `tests/compat`.
 
 mod access;
 mod fixture;
