@@ -196,7 +196,7 @@ impl Store {
     }
 
     /// Begins a snapshot of the state at `zxid`, a committed record of this log, which is flushed
-    /// first if need be. Fill and finish the writer on any thread, then [`add_snapshot`](Self::adopt).
+    /// first if need be. Fill and finish the writer on any thread, then [`add_snapshot`](Self::add_snapshot).
     pub fn begin_snapshot(&mut self, zxid: u64) -> Result<SnapshotWriter> {
         // Otherwise a power cut could leave a snapshot that the log does not reach.
         if zxid > self.durable() {

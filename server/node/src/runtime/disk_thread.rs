@@ -74,9 +74,7 @@ impl Worker<'_> {
     fn carry_out(&mut self, batch: Vec<DiskOp>) -> Result<(), Fatal> {
         let began = Instant::now();
         self.room_at = None;
-        let is_small = Pace::applies_to(&batch);
         if let Some(spacing) = self.pace.spacing()
-            && is_small
             && self.disk.may_overlap(&batch)
         {
             self.flushers.run(self.disk.begin_flush(batch)?)?;
@@ -85,7 +83,7 @@ impl Worker<'_> {
         }
         self.disk.prepare_for(&batch, || self.shared.service.inspect(Replica::tree_size));
         let appends = batch.iter().filter(|op| matches!(op, DiskOp::Append(_))).count();
-        let shows_flush_time = is_small && appends == batch.len() && self.flushers.is_idle();
+        let shows_flush_time = appends == batch.len() && self.flushers.is_idle();
         self.replies.send(self.disk.execute(batch)?).ok();
         if shows_flush_time {
             self.pace.record_single(began.elapsed());

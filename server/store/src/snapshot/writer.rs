@@ -18,7 +18,7 @@ pub struct SnapshotWriter {
     full_block: usize,
 }
 
-/// A snapshot that is whole and durable, for [`Store::add_snapshot`](crate::Store::adopt).
+/// A snapshot that is whole and durable, for [`Store::add_snapshot`](crate::Store::add_snapshot).
 #[derive(Debug)]
 #[must_use = "the store does not use a snapshot until it adopts it"]
 pub struct FinishedSnapshot {

@@ -7,10 +7,6 @@
 
 use std::time::Duration;
 
-use consort_zab::DiskOp;
-
-/// The smallest batch whose flush takes its time from the disk's bandwidth, and not its latency.
-const LARGE_BATCH_BYTES: usize = 64 << 10;
 /// Flushes are judged in groups of this many.
 const GROUP: usize = 16;
 /// Flushes overlap if even the quickest of a group takes this long. The quickest is the one to go
@@ -46,18 +42,6 @@ impl Default for Flushing {
 }
 
 impl Pace {
-    /// Whether this batch may overlap others, and tells how quick the disk is.
-    ///
-    /// A large one does neither. Even a quick disk takes milliseconds over it, and more such
-    /// flushes at once would only share the same bandwidth.
-    pub fn applies_to(batch: &[DiskOp]) -> bool {
-        let appended_bytes = |op: &DiskOp| match op {
-            DiskOp::Append(entry) => entry.size(),
-            _ => 0,
-        };
-        batch.iter().map(appended_bytes).sum::<usize>() < LARGE_BATCH_BYTES
-    }
-
     /// How long after one flush has begun the next should, if they are to overlap.
     pub fn spacing(&self) -> Option<Duration> {
         match self.flushing {
@@ -121,8 +105,6 @@ fn spacing_for(flush: Duration) -> Duration {
 
 #[cfg(test)]
 mod tests {
-    use consort_zab::{Body, Entry, Submission, Zxid};
-
     use super::*;
 
     /// The percentage of many flushes that overlap. `disk` gives the milliseconds that one takes,
@@ -153,18 +135,6 @@ mod tests {
         assert_eq!(share_overlapped(&mut pace, |_| 2.0), 99);
         assert_eq!(share_overlapped(&mut pace, |_| 12.0), 99);
         assert_eq!(pace.spacing(), Some(Duration::from_millis(2)));
-    }
-
-    #[test]
-    fn large_batches_neither_overlap_nor_make_a_quick_disk_look_slow() {
-        let append = |bytes: usize| {
-            let payload = vec![0; bytes].into();
-            let body = Body::Data(vec![Submission { stream: 1, sequence: 1, count: 1, payload }]);
-            let entry = Entry { zxid: Zxid::new(1, 1), committed: Zxid::ZERO, time_ms: 0, body };
-            DiskOp::Append(entry.into())
-        };
-        assert!(Pace::applies_to(&[append(30_000), append(30_000)]));
-        assert!(!Pace::applies_to(&[append(30_000), append(30_000), append(30_000)]));
     }
 
     #[test]

@@ -8,8 +8,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::task::Context;
 
-use consort_wire::{Put, frame, split_frame};
-use postcard::experimental::serialized_size;
+use consort_wire::{frame, split_frame};
 use tokio::io::AsyncWrite;
 
 use super::Frame;
@@ -50,13 +49,22 @@ impl Sender {
 
     /// Queues a frame behind all others, in parts if it is long.
     pub fn queue(&mut self, message: &Frame) {
-        let length = serialized_size(message).expect("every frame has a known length");
-        if LENGTH_BYTES + length <= PART_BYTES {
-            frame(&mut self.output.bytes, |out| codec::append(message, out));
-            self.queued(LENGTH_BYTES + length);
-        } else {
-            let parts = PartWriter { sender: self, left_in_frame: length, left_in_part: 0 };
-            postcard::to_io(message, parts).expect("writing to memory cannot fail");
+        let start = self.output.bytes.len();
+        frame(&mut self.output.bytes, |out| codec::append(message, out));
+        let length = self.output.bytes.len() - start;
+        if length <= PART_BYTES {
+            return self.queued(length);
+        }
+        let whole = self.output.bytes.split_off(start + LENGTH_BYTES);
+        self.output.bytes.truncate(start);
+        let mut parts = whole.chunks(PART_BYTES).peekable();
+        while let Some(part) = parts.next() {
+            let tag = if parts.peek().is_some() { MORE_PARTS } else { LAST_PART };
+            frame(&mut self.output.bytes, |out| {
+                out.push(tag);
+                out.extend_from_slice(part);
+            });
+            self.queued(LENGTH_BYTES + 1 + part.len());
         }
     }
 
@@ -87,40 +95,6 @@ impl Sender {
     pub fn send(&mut self, to: &mut (impl AsyncWrite + Unpin), cx: &mut Context) -> io::Result<()> {
         self.output.send(to, cx)?;
         self.pin_the_front();
-        Ok(())
-    }
-}
-
-/// Cuts a long frame into parts as it is encoded, so that its bytes are copied only once.
-struct PartWriter<'a> {
-    sender: &'a mut Sender,
-    left_in_frame: usize,
-    left_in_part: usize,
-}
-
-impl PartWriter<'_> {
-    fn begin_part(&mut self) {
-        self.left_in_part = self.left_in_frame.min(PART_BYTES);
-        let tag = if self.left_in_part < self.left_in_frame { MORE_PARTS } else { LAST_PART };
-        let length = size_of_val(&tag) + self.left_in_part;
-        self.sender.output.bytes.put_int(length as i32).push(tag);
-        self.sender.queued(LENGTH_BYTES + length);
-    }
-}
-
-impl io::Write for PartWriter<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.left_in_part == 0 {
-            self.begin_part();
-        }
-        let count = bytes.len().min(self.left_in_part);
-        self.sender.output.bytes.extend_from_slice(&bytes[..count]);
-        self.left_in_part -= count;
-        self.left_in_frame -= count;
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }
