@@ -101,10 +101,7 @@ impl Actor<'_> {
             Step::Found(founding) => self.found(founding).await?,
             Step::Reconfigure { leader, change } => self.reconfigure(*leader, change).await?,
             Step::Guarded { leader, version, .. } => self.guard(*leader, *version, &writes).await?,
-            Step::HandOver { leader, to } => {
-                let outcome = self.member(*leader)?.hand_over(&HandOver { to: *to }).await;
-                outcome.map_err(|source| self.member_error(*leader, source))?;
-            }
+            Step::HandOver { leader, to } => self.hand_over(*leader, to).await?,
             _ => {}
         }
         for write in &writes {
@@ -113,7 +110,9 @@ impl Actor<'_> {
         Ok(())
     }
 
-    /// Moves the membership on from `version`, so that no change which was planned on it can land.
+    /// Commits an empty change of membership, which raises its version. Any promotion or demotion
+    /// that was planned on the old version is then refused as stale. If one got there first, this
+    /// is refused instead, and the writes are not made.
     async fn guard(&self, leader: u8, version: u64, writes: &[Write]) -> Result<(), Error> {
         // Each new version wakes every watcher of the configuration, so a step that is refused, or
         // has nothing left to do, must not make one at each try.
@@ -132,6 +131,12 @@ impl Actor<'_> {
         outcome.map(drop).map_err(|source| self.member_error(leader, source))
     }
 
+    async fn hand_over(&self, leader: u8, successors: &[u8]) -> Result<(), Error> {
+        let client = self.member(leader)?;
+        let ask = |to| async move { client.hand_over(&HandOver { to }).await };
+        offer_in_turn(successors, ask).await.map_err(|source| self.member_error(leader, source))
+    }
+
     fn member(&self, id: u8) -> Result<&Client, Error> {
         self.admin.member(id).ok_or(Error::Gone)
     }
@@ -145,7 +150,7 @@ impl Actor<'_> {
         let Self { blueprint, snapshot: Snapshot { names, objects, .. }, .. } = self;
         let create = |job: Job| Write::new(Verb::Create, &job);
         let existing = |set| named(&objects.sets, &names.set(set));
-        let only = |write: Write, uid: &str| vec![write.with(&["metadata", "uid"], uid)];
+        let only_if_uid = |write: Write, uid: &str| vec![write.with(&["metadata", "uid"], uid)];
         Some(match step {
             Step::Record(record) => vec![self.record(record)],
             Step::Budget(Some(least)) => ensure(&objects.budgets, [blueprint.budget(*least)]),
@@ -161,11 +166,12 @@ impl Actor<'_> {
                     Removal::Delete => Write::to(Verb::Delete, pod).unless_changed(pod),
                     Removal::Force => Write::to(Verb::ForceDelete, pod),
                 };
-                only(write, uid)
+                only_if_uid(write, uid)
             }
-            Step::DeleteClaim { id, uid } => {
-                only(Write::to(Verb::Delete, named(&objects.claims, &names.claim(*id))?), uid)
-            }
+            Step::DeleteClaim { id, uid } => only_if_uid(
+                Write::to(Verb::Delete, named(&objects.claims, &names.claim(*id))?),
+                uid,
+            ),
             Step::Seed(seeding) => vec![create(blueprint.seed_job(seeding)?)],
             Step::SetAside(id, task) => vec![create(blueprint.set_aside_job(*id, task))],
             Step::BackUp(record) => {
@@ -233,6 +239,24 @@ impl Actor<'_> {
     }
 }
 
+/// Asks for a hand-over to each successor until the leader accepts one. With none, it chooses.
+async fn offer_in_turn<F>(
+    successors: &[u8],
+    mut ask: impl FnMut(Option<u8>) -> F,
+) -> Result<(), consort_admin::Error>
+where
+    F: Future<Output = Result<(), consort_admin::Error>>,
+{
+    let Some((&last, others)) = successors.split_last() else { return ask(None).await };
+    for &successor in others {
+        match ask(Some(successor)).await {
+            Err(consort_admin::Error::Refused(refusal)) if refusal.reason == Reason::NoQuorum => {}
+            outcome => return outcome,
+        }
+    }
+    ask(Some(last)).await
+}
+
 /// Tells members where the others are now, as DNS can be half a minute behind.
 pub async fn hint_addresses(admin: &Admin, hosts: &Hosts, answers: &Answers) {
     let peer = |(&id, &host)| (id, SocketAddr::new(host, port::PEER));
@@ -248,4 +272,31 @@ pub async fn hint_addresses(admin: &Admin, hosts: &Hosts, answers: &Answers) {
 fn delete(object: &impl Kind) -> Vec<Write> {
     let is_there = object.meta().deletion_timestamp.is_none();
     Vec::from_iter(is_there.then(|| Write::to(Verb::Delete, object)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+
+    use consort_admin::Refusal;
+
+    use super::*;
+
+    /// Whether a leader that accepts only member 2 hands over, and whom it is offered.
+    async fn offer(successors: &[u8]) -> (bool, Vec<Option<u8>>) {
+        let mut offered = Vec::new();
+        let ask = |to| {
+            offered.push(to);
+            let refusal = Refusal { reason: Reason::NoQuorum, message: String::new() };
+            ready(if to == Some(2) { Ok(()) } else { Err(consort_admin::Error::Refused(refusal)) })
+        };
+        (offer_in_turn(successors, ask).await.is_ok(), offered)
+    }
+
+    #[tokio::test]
+    async fn a_successor_that_the_leader_refuses_is_followed_by_the_next() {
+        assert_eq!(offer(&[1, 2, 3]).await, (true, vec![Some(1), Some(2)]));
+        assert_eq!(offer(&[1, 3]).await, (false, vec![Some(1), Some(3)]));
+        assert_eq!(offer(&[]).await, (false, vec![None]));
+    }
 }

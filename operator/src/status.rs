@@ -296,7 +296,7 @@ impl Report<'_> {
         })
     }
 
-    /// Jobs are deleted in time, so this is the one field that builds on the last status.
+    /// Jobs are deleted in time, so this builds on the last status.
     fn last_backup(&self) -> Option<Time> {
         let completions =
             self.backup_jobs().filter_map(|job| job.status.as_ref()?.completion_time.clone());

@@ -110,7 +110,11 @@ fn an_ensemble_is_founded_grown_and_handed_over() {
         matches!(&stale, Err(Error::Refused(r)) if r.reason == Reason::StaleVersion),
         "{stale:?}"
     );
-    let grown = change(observed.version, Role::Voter).unwrap();
+    // The operator shuts out a late promotion with an empty change.
+    let empty = MembershipChange { expected_version: observed.version, ..Default::default() };
+    let raised = runtime.block_on(admin.change_membership(&empty)).unwrap();
+    assert!(raised.version > observed.version && raised.members == observed.members);
+    let grown = change(raised.version, Role::Voter).unwrap();
     assert!(grown.settled && grown.members.iter().all(|member| member.role == Role::Voter));
 
     runtime.block_on(admin.hand_over(&HandOver { to: Some(2) })).unwrap();

@@ -197,7 +197,10 @@ impl Reconciler {
             plan(&View::new(&want, &seen))
         };
 
-        let certificates = certificates.ok().filter(|_| leftover.is_none());
+        // Upkeep goes by the record too. With one that it cannot read, it would delete a Job that
+        // is at work on a volume, and let the members of a copy link with the original's.
+        let may_keep_up = leftover.is_none() && snapshot.record().is_ok();
+        let certificates = certificates.ok().filter(|_| may_keep_up);
         let upkeep = certificates.as_ref().map_or_else(Vec::new, |certificates| {
             Upkeep { blueprint: &blueprint, snapshot, seen: &seen, plan: &plan, certificates }
                 .writes()
@@ -232,7 +235,9 @@ impl Reconciler {
         // No step is taken until upkeep has issued the operator's own certificate.
         let Some(admin) = admin else { return Ok(()) };
         if plan.step == Step::Nothing {
-            // The status may announce a step that this look did not find, and must say why.
+            // The status is planned from the plain ports, and may name a step that the admin ports
+            // gave no grounds for. If a member answers only on its plain port, that is reported, or
+            // the step would hang unexplained.
             return match failures.into_iter().find(|(id, _)| polled.contains_key(id)) {
                 Some((id, source)) => Err(Error::AdminPort { pod: names.pod(id), source }),
                 None => Ok(()),

@@ -17,9 +17,9 @@ const LATE: SignedDuration = SignedDuration::from_secs(15);
 /// Reasons for which a container waits while all is well.
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
-/// Sums up a pod for planning. It `is_surplus` if its StatefulSet is gone, or has too few replicas
+/// Sums up a pod for planning. It `is_dropped_by_its_set` if its StatefulSet is gone, or has too few replicas
 /// to keep it.
-pub fn read(pod: &core::Pod, is_surplus: bool, now: Timestamp) -> Pod {
+pub fn read(pod: &core::Pod, is_dropped_by_its_set: bool, now: Timestamp) -> Pod {
     let readiness = condition(pod, "Ready");
     let ready = readiness.is_some_and(|condition| condition.status == "True");
     let changed = readiness.and_then(|condition| condition.last_transition_time.as_ref());
@@ -39,7 +39,7 @@ pub fn read(pod: &core::Pod, is_surplus: bool, now: Timestamp) -> Pod {
             Some(running) if running.started_at.as_ref().is_some_and(is_long_ago) => Uptime::Long,
             Some(_) => Uptime::Short,
         },
-        terminating: deadline.is_some() || is_surplus,
+        terminating: deadline.is_some() || is_dropped_by_its_set,
         overdue: deadline.is_some_and(|deadline| now.duration_since(deadline.0) > LATE),
         fault: if ready { None } else { fault(pod) },
     }

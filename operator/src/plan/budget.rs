@@ -7,8 +7,8 @@
 //! 1. **Count every pod that it may select**, before that pod starts. Otherwise a ready pod with no
 //!    vote would pass for a spare voter. This stage therefore comes before `sets::scale`.
 //! 2. **Assume the fewest voters that there may be** by the time of the next adjustment.
-//! 3. **Tighten on any evidence, but loosen only on a leader's word**, and only if the voters are
-//!    still the same when the write lands.
+//! 3. **Tighten on any evidence, but loosen only on a leader's word**, and only after shutting
+//!    out any change of voters that is on its way.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ pub fn adjust(view: &View) -> Option<Plan> {
         if !view.has_settled_membership() {
             return None;
         }
-        step = view.unless_voters_change(step);
+        step = view.unless_voters_change(step)?;
     }
     let summary = match wanted {
         Some(pods) => format!("Setting the disruption budget to keep {pods} voter pods up"),
@@ -48,7 +48,7 @@ fn loosens(from: Option<u8>, to: Option<u8>) -> bool {
 /// `None` for a lone pod, as a budget would block the drain of its node for ever.
 fn min_available(view: &View) -> Option<u8> {
     let to_run = sets::voters_to_run(view);
-    if has_no_news(view, &to_run) {
+    if has_nothing_to_go_by(view, &to_run) {
         return view.seen.budget;
     }
     let pods = selected_pods(view, &to_run);
@@ -61,19 +61,19 @@ fn min_available(view: &View) -> Option<u8> {
 
 /// No member tells the membership of an existing history, as in an outage, and no StatefulSet is
 /// to be added. The budget then stands, as it was made with better knowledge.
-fn has_no_news(view: &View, to_run: &BTreeSet<u8>) -> bool {
+fn has_nothing_to_go_by(view: &View, to_run: &BTreeSet<u8>) -> bool {
     let is_first_start = matches!(view.origin(), Origin::Unknown | Origin::Founding { .. });
     !is_first_start && view.voters().is_empty() && to_run.iter().all(|&id| view.has_set(id))
 }
 
 /// Rule 1.
 fn selected_pods(view: &View, to_run: &BTreeSet<u8>) -> usize {
-    VOTER_IDS.filter(|&id| to_run.contains(&id) || counts(view, id)).count()
+    VOTER_IDS.filter(|&id| to_run.contains(&id) || may_select_pod_of(view, id)).count()
 }
 
 /// Whether the budget allows for a pod of this voter. An overdue pod whose StatefulSet is gone is on
 /// a lost node: it will not be ready again, and may never go.
-pub fn counts(view: &View, id: u8) -> bool {
+pub fn may_select_pod_of(view: &View, id: u8) -> bool {
     view.has_set(id) || view.pod_is(id, |pod| !pod.overdue)
 }
 

@@ -155,6 +155,8 @@ pub fn end_isolation(view: &View) -> Option<Plan> {
         return None;
     }
     let mut voters = VOTER_IDS.filter(|&id| view.want.includes(id) || view.has_pod(id));
+    // This stage does not wait. A silent voter may be surplus, and only `resize`, which comes next,
+    // can remove it.
     if voters.any(|id| !view.answers(id) || view.has_replaced_history(id)) {
         return None;
     }

@@ -16,6 +16,10 @@
 //! 5. **Never wait for what the wait prevents.** A stage that waits holds up all later ones, so
 //!    every repair comes before the stages that would wait for it.
 //!
+//! A claim is deleted in three places: `rebuild` (on request), `set_aside` (it has no room to keep
+//! its data), and [`upkeep`](crate::upkeep) (its member was scaled away). The last two need
+//! `reclaim: Delete`.
+//!
 //! # Where to read
 //!
 //! `facts` and `record` are the input, and `step` and `advice` the output. `view` defines the words

@@ -6,7 +6,8 @@
 //!
 //! 1. **Only a member that the ensemble can spare is touched**, and that is checked at each step.
 //! 2. **A claim is deleted here only on request.** If its data is usable, the other voters must
-//!    also have a quorum on volumes that are staying, and still be the voters when it is deleted.
+//!    also have a quorum on volumes that are staying, and any change of voters that is on its way
+//!    is shut out first.
 //! 3. **A pod is removed with every check that can apply.** A live voter is evicted. Force is used
 //!    only on request, as only a person can know that a silent node will not come back.
 //! 4. **A rebuild that has to wait never holds up the one that it waits for.**
@@ -122,10 +123,12 @@ fn next_step(view: &View, id: u8) -> Option<Plan> {
 fn delete_claim(view: &View, id: u8, claim: &Claim) -> Option<Plan> {
     let delete = Step::DeleteClaim { id, uid: claim.uid.clone() };
     let step = if view.has_unusable_data(id) {
-        // It is no loss, and another voter's terminating claim may be waiting for this rebuild.
+        // Its data counts towards no quorum, so neither the durable quorum nor the guard is needed.
+        // Asking for that quorum could deadlock, as another voter with a terminating claim is
+        // rebuilt only after this one.
         delete
     } else if view.has_durable_quorum_without(id) {
-        view.unless_voters_change(delete)
+        view.unless_voters_change(delete)?
     } else {
         return None;
     };
@@ -149,7 +152,8 @@ fn how_to_remove_pod(view: &View, id: u8, is_requested: bool) -> Option<Removal>
         None
     } else if !view.voters().contains(&id) {
         Some(Removal::Delete)
-    } else if VOTER_IDS.filter(|&id| budget::counts(view, id)).all(|id| view.is_live(id)) {
+    } else if VOTER_IDS.filter(|&id| budget::may_select_pod_of(view, id)).all(|id| view.is_live(id))
+    {
         Some(Removal::Evict)
     } else {
         // Rule 4. The budget also counts pods that have no vote, and may refuse the eviction while

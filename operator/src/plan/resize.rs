@@ -2,7 +2,8 @@
 //!
 //! To scale up, `sets` starts the pod, the member is added as an observer, and it is promoted once
 //! it has caught up. To scale down, a surplus voter is demoted to an observer, its StatefulSet is
-//! deleted, and it is removed from the membership once its pod has gone. Its claim stays.
+//! deleted, and it is removed from the membership once its pod has gone. Its claim stays,
+//! unless `reclaim` is `Delete`.
 //!
 //! 1. **One vote changes at a time**, and only once the last change has committed.
 //! 2. **A voter comes and goes by way of being an observer.** So it never has a vote without the
@@ -73,10 +74,12 @@ fn demote(view: &View) -> Option<Plan> {
 
     let is_safe = view.has_durable_quorum(&remaining);
     let can_finish = view.has_durable_quorum(&wanted);
-    // The exception to rule 5. A voter with a terminating claim is rebuilt only once every other
-    // voter is live, so the scale-down could never finish while this one is down and has a vote.
+    // Rule 5 adds to rule 4 only when four or more voters go, as from five to one. It has one
+    // exception. If a voter that stays has a terminating claim, it is rebuilt only once every other
+    // voter is live. If `id` is down, that rebuild waits for this demotion, so the demotion must not
+    // wait for the rebuild.
     let blocks_a_rebuild =
-        view.is_down(id) && wanted.iter().any(|&id| view.has_terminating_claim(id));
+        view.is_down(id) && wanted.iter().any(|&staying| view.has_terminating_claim(staying));
     let is_worthwhile = can_finish || blocks_a_rebuild;
     if !is_safe || !is_worthwhile {
         return Some(wait_until_live(view, remaining).unwrap_or_else(|| {
@@ -89,7 +92,7 @@ fn demote(view: &View) -> Option<Plan> {
     // Handing over straight to a voter that stays makes it the only election of the scale-down.
     let leader = view.leader?.id;
     if can_finish && !wanted.contains(&leader) {
-        let to = wanted.into_iter().find(|&id| view.is_live(id));
+        let to = wanted.into_iter().filter(|&id| view.is_live(id)).collect();
         let summary = format!("Moving the leadership away from {}", view.pod_name(leader));
         return Some(Reason::Resizing.step(Step::HandOver { leader, to }, summary));
     }
@@ -113,7 +116,7 @@ fn delete_surplus_set(view: &View) -> Option<Plan> {
         Set::Observers => view.want.observers == 0,
     })?;
     // A late promotion would otherwise give a vote to a member that is about to stop.
-    let step = view.unless_voters_change(Step::Remove(set));
+    let step = view.unless_voters_change(Step::Remove(set))?;
     let summary = format!("Removing {}, which has no vote", view.want.names.set(set));
     Some(Reason::Resizing.step(step, summary))
 }

@@ -64,7 +64,7 @@ impl View<'_> {
     pub(super) fn restart(&self, id: u8, how: Removal, reason: Reason, why: &str) -> Option<Plan> {
         let name = self.pod_name(id);
         if self.is_leader(id) && self.voters().len() > 1 {
-            let step = Step::HandOver { leader: id, to: None };
+            let step = Step::HandOver { leader: id, to: Vec::new() };
             return Some(reason.step(step, format!("Moving the leadership away from {name}")));
         }
         let uid = self.seen.pods.get(&id)?.uid.clone();
@@ -72,9 +72,10 @@ impl View<'_> {
     }
 
     /// Wraps a step that is safe only with the voters as they are. A promotion or a demotion may
-    /// be on its way from an operator that has since died, or lost its lease.
-    pub(super) fn unless_voters_change(&self, step: Step) -> Step {
-        let (Some(leader), Some(membership)) = (self.leader, self.membership) else { return step };
-        Step::Guarded { leader: leader.id, version: membership.version, step: Box::new(step) }
+    /// be on its way from an operator that has since died, or lost its lease. `None`
+    /// without a leader, as nothing could then shut such a change out.
+    pub(super) fn unless_voters_change(&self, step: Step) -> Option<Step> {
+        let (leader, version) = (self.leader?.id, self.membership?.version);
+        Some(Step::Guarded { leader, version, step: Box::new(step) })
     }
 }

@@ -34,7 +34,8 @@ pub fn next_step(view: &View, id: u8, claim: &Claim) -> Option<Plan> {
         Some(JobState::Succeeded) => {
             view.restart(id, Removal::Delete, Reason::Rebuilding, "on its emptied volume")
         }
-        // Only the Job's own word shows that the volume has no room, or is failing.
+        // Only the Job's own word shows that the volume has no room. `record_progress` runs first
+        // and drops a task whose claim was replaced, so this is the claim that the Job refused.
         Some(JobState::Refused) if view.want.may_delete_claims => {
             let step = Step::DeleteClaim { id, uid: claim.uid.clone() };
             let summary = format!("Deleting the claim of {name}, whose data cannot be set aside");
@@ -107,8 +108,10 @@ fn still_needs_rebuild(view: &View, id: u8, claim: &str) -> bool {
     keeps_claim && !is_scaled_away && !view.is_live(id)
 }
 
-/// Holds up every resize and rolling update while a member's rebuild waits for a person.
+/// Holds up every resize and rolling update while a wanted member's rebuild waits for a person.
 pub fn wait_for_person(view: &View) -> Option<Plan> {
+    // A member that cannot be spared would not be replaced on request either, so the advice would
+    // mislead. Later stages report what is down.
     view.want.ids().filter(|&id| view.can_spare(id)).find_map(|id| {
         if view.record().held.contains_key(&id) {
             Some(hold(view, id, Step::Nothing))

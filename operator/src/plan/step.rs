@@ -64,7 +64,7 @@ pub enum Step {
     Update(Set),
     /// Deletes a StatefulSet and its pods, but not their claims.
     Remove(Set),
-    /// Moves the membership on from `version`, changing nothing else, and only then takes `step`.
+    /// Commits an empty change of membership, to raise its version, and only then takes `step`.
     /// Of this and a change of voters that were planned on the same version, only one happens.
     Guarded {
         /// The member to ask.
@@ -109,8 +109,9 @@ pub enum Step {
     HandOver {
         /// The member to ask.
         leader: u8,
-        /// Its successor, or `None` to let it choose.
-        to: Option<u8>,
+        /// The successors to offer it in turn, as it refuses one whose disk is slow. With none, it
+        /// chooses for itself.
+        to: Vec<u8>,
     },
 }
 
@@ -129,7 +130,8 @@ pub enum Removal {
 /// The reason in conditions and Events. Users see the variants' names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
-    /// Every member is serving and matches the spec.
+    /// Every member is serving and matches the spec. Upkeep takes this as leave to delete claims
+    /// that have no pod.
     Settled,
     /// Members are starting, and nothing suggests that they will not.
     Starting,

@@ -62,7 +62,8 @@ impl<'a> View<'a> {
         voters.map(|member| member.id).collect()
     }
 
-    /// There is a leader, and it says that no change of membership is in flight.
+    /// There is a leader, and the last change of membership that it has applied is complete. A
+    /// later one may be logged and not yet committed, so steps still name the version.
     pub(super) fn has_settled_membership(&self) -> bool {
         self.leader.is_some() && self.membership.is_some_and(|membership| membership.settled)
     }

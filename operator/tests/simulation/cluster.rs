@@ -337,7 +337,7 @@ impl Cluster {
                     self.apply(step, want, seen, is_cut);
                 }
             }
-            Step::HandOver { leader, to } => self.servers.hand_over(*leader, *to),
+            Step::HandOver { leader, to } => self.servers.hand_over(*leader, to.first().copied()),
             Step::Record(_)
             | Step::BackUp(_)
             | Step::Budget(_)

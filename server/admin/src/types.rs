@@ -158,9 +158,11 @@ pub const EXIT_BAD_CONFIGURATION: i32 = 78;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Membership {
-    /// The zxid of the change that made it. It also rises when the leader seats a rebuilt voter.
+    /// The zxid of the change that made it. It also rises when the leader seats a rebuilt voter
+    /// or raises the ensemble version.
     pub version: u64,
-    /// False while a change still needs the previous voters too: keep those running.
+    /// False while a change still needs the previous voters too: keep those running. A change
+    /// shows here only once its first step has committed.
     pub settled: bool,
     /// The voters and the observers.
     pub members: Vec<Member>,
@@ -213,6 +215,8 @@ pub struct Founding {
 }
 
 /// Adds, removes, promotes or demotes members. A new voter must be connected and caught up.
+///
+/// An empty change only raises the version, which shuts out changes planned on the old one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MembershipChange {

@@ -7,8 +7,8 @@ use axum::extract::State;
 use axum::http::{Method, StatusCode, Uri};
 use axum::{Json, Router};
 use consort_admin::PlainClient;
-use consort_operator::api::names::Names;
-use consort_operator::api::{Ensemble, EnsembleStatus};
+use consort_operator::api::names::{Names, part};
+use consort_operator::api::{Ensemble, EnsembleStatus, label};
 use consort_operator::cluster::Cluster;
 use consort_operator::controller::{Outcome, Reconciler};
 use consort_operator::observe::Objects;
@@ -158,4 +158,33 @@ async fn a_step_that_fails_stays_in_the_status_beside_its_cause() {
         let failure = operator.message("Degraded").await;
         assert!(failure.contains(attempt) && failure.contains("Forbidden"), "{failure}");
     }
+}
+
+#[tokio::test]
+async fn a_record_that_cannot_be_read_stops_the_upkeep_too() {
+    let operator = Operator::new();
+    operator.prepare().await;
+    {
+        let objects = &mut operator.server.lock().unwrap().objects;
+        let record = objects.get_mut("/api/v1/namespaces/apps/configmaps/zk-record").unwrap();
+        for text in record["data"].as_object_mut().unwrap().values_mut() {
+            *text = "{ edited by hand".into();
+        }
+        let job = json!({
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": {"name": "zk-seed-1", "uid": "job", "labels": {label::TASK: part::SEED}},
+        });
+        objects.insert("/apis/batch/v1/namespaces/apps/jobs/zk-seed-1".into(), job);
+    }
+    let besides_the_ensemble = || {
+        let mut objects = operator.server.lock().unwrap().objects.clone();
+        objects.retain(|path, _| !path.contains("/ensembles/") && !path.contains("/events"));
+        objects
+    };
+    let before = besides_the_ensemble();
+    operator.pass(operator.objects().await).await;
+
+    assert_eq!(operator.status().await.condition("Degraded").unwrap().reason, "InvalidSpec");
+    assert_eq!(besides_the_ensemble(), before);
 }

@@ -1,5 +1,6 @@
 //! `consort set-aside`.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -43,10 +44,13 @@ impl Args {
 }
 
 fn refusal(error: SetAsideError) -> anyhow::Error {
-    let code = match error {
-        SetAsideError::InUse { .. } => EXIT_BAD_CONFIGURATION,
-        SetAsideError::NoRoom { .. } | SetAsideError::Disk { .. } => EXIT_DISK_FAILURE,
+    // The operator may delete a volume that has no room, so nothing else may look like that.
+    let has_no_room = match &error {
+        SetAsideError::NoRoom { .. } => true,
+        SetAsideError::Disk { cause, .. } => cause.kind() == ErrorKind::StorageFull,
+        SetAsideError::InUse { .. } => false,
     };
+    let code = if has_no_room { EXIT_DISK_FAILURE } else { EXIT_BAD_CONFIGURATION };
     failure(code as u8, error)
 }
 

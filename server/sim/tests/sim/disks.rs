@@ -3,7 +3,7 @@
 use consort_sim::simulator::{Fault, Plan, Task};
 use consort_zab::ServerState;
 
-use crate::script::{LONG_SESSION, Script, established, seconds, three_voters};
+use crate::script::{LONG_SESSION, Script, established, millis, seconds, three_voters};
 
 #[test]
 fn a_failed_sync_or_a_full_disk_stops_the_member_and_acknowledges_nothing() {
@@ -19,6 +19,26 @@ fn a_failed_sync_or_a_full_disk_stops_the_member_and_acknowledges_nothing() {
         sim.finish();
         sim.write_through(1, 1);
     }
+}
+
+#[test]
+fn repeated_requests_to_hand_over_to_a_hung_disk_do_not_prolong_the_pause_in_writes() {
+    let mut sim = three_voters();
+    let client = sim.connect(2, LONG_SESSION);
+    sim.inflict(Fault::HangDisk, [1]);
+    sim.write(client, 1);
+
+    // The operator asks at each pass for as long as it sees the same leader.
+    for _ in 0..2 {
+        assert_eq!(sim.hand_over(3, Some(1)), Ok(1));
+        sim.run_for(millis(200));
+    }
+    assert_eq!(sim.hand_over(3, Some(1)), Ok(1));
+    let epoch = sim.member_status(3).epoch;
+    sim.run_for(millis(300));
+    let status = sim.member_status(3);
+    assert!(status.state != ServerState::Leading || status.epoch > epoch, "{status:?}");
+    sim.finish();
 }
 
 #[test]

@@ -49,7 +49,11 @@ impl Leader {
     }
 
     fn begin_hand_over(&mut self, local: &LocalMember, to: MemberId) {
-        let deadline = local.uptime() + local.settings().peer_timeout / 2;
+        // A caller that asks again and again must not make writes wait for longer each time.
+        let deadline = match &self.hand_over {
+            Some(under_way) => under_way.deadline,
+            None => local.uptime() + local.settings().peer_timeout / 2,
+        };
         self.hand_over = Some(HandOver { to, deadline });
     }
 
@@ -83,6 +87,7 @@ impl Leader {
         let successor = self.followers.get(&to);
         let last = local.log().last();
         // Being picked only breaks ties, so a successor with a shorter log would lose the election.
+        // There is nobody to wait for if the successor is this member, or has gone.
         let successor_has_everything = successor.is_none_or(|progress| progress.acked() == last);
         let is_drained = local.log().committed() == last && successor_has_everything;
         if !is_drained && local.uptime() < deadline {

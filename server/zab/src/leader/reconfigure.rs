@@ -14,6 +14,9 @@ use crate::{Body, Change, Incarnation, Member, MemberId, Membership, Phase, Refu
 
 impl Leader {
     /// Proposes a change, and returns the version that it will have.
+    ///
+    /// A change that alters nothing still gets a new version. The operator relies on that to shut
+    /// out changes that were planned on the old one.
     pub fn reconfigure(
         &mut self,
         local: &mut LocalMember,
@@ -21,7 +24,8 @@ impl Leader {
     ) -> Result<Zxid, Refusal> {
         let current = &self.membership;
         // With two changes under way, the first and last voters could form quorums that share
-        // nobody.
+        // nobody. And during a hand-over the log must not grow, or the successor could never catch
+        // up.
         if !self.is_membership_settled(local) || self.hand_over.is_some() {
             return Err(Refusal::InProgress);
         }
@@ -63,6 +67,8 @@ impl Leader {
         local: &mut LocalMember,
         members: BTreeMap<MemberId, Member>,
     ) -> Result<Zxid, Refusal> {
+        // If the epoch's counter is used up, a new epoch is about to begin, and the caller may try
+        // again then.
         let version = self.next_zxid(local, 1).ok_or(Refusal::InProgress)?;
         let next = self.membership.changed_to(members, version);
         // A membership governs from the moment that it is logged. If its voters had no live quorum,

@@ -81,6 +81,21 @@ fn nothing_moves_unless_the_member_would_have_room_to_catch_up() {
 }
 
 #[test]
+fn a_volume_that_cannot_be_written_is_not_taken_for_a_full_one() {
+    let ensemble = consorts().build();
+    let dir = ensemble[1].data_dir();
+    let script = format!(
+        "mount -t tmpfs small {dir} && touch {dir}/state && mount -o remount,ro {dir} && \
+         consort {line}",
+        dir = dir.display(),
+        line = set_aside_line(&ensemble[1]),
+    );
+    let mut unshare = cli_of(&ensemble).program("unshare");
+    unshare.args(["--map-root-user", "--mount", "sh", "-c", &script]);
+    failed(unshare.output().unwrap(), 78, "Read-only file system");
+}
+
+#[test]
 fn a_name_cannot_lead_out_of_the_directory() {
     cli_for(String::new()).fails("set-aside --data-dir . --name ../up", 2, "only letters");
 }
