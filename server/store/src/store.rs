@@ -255,7 +255,7 @@ impl Store {
         for SnapshotInfo { zxid, .. } in self.snapshots.extract_if(.., |s| s.zxid < keep_from) {
             obsolete.add(&self.data, FileName::Snapshot { lineage, zxid });
         }
-        self.log.purge(keep_from, self.has_room(), &mut obsolete);
+        self.log.purge(keep_from, self.has_spare_space(), &mut obsolete);
         assert_eq!(self.snapshot(), Some(newest), "a purge keeps the newest snapshot");
         self.assert_snapshots_fit_log();
         obsolete
@@ -355,7 +355,7 @@ impl Store {
 
     /// Whether so much space is free that some may be spent on speed, as by keeping purged log
     /// files for reuse.
-    pub fn has_room(&self) -> bool {
+    pub fn has_spare_space(&self) -> bool {
         let unit = self.snapshot().map_or(0, |it| it.bytes).max(4 * self.options.segment_bytes);
         self.free_bytes().is_ok_and(|free| free / ROOM_FACTOR > unit)
     }

@@ -26,7 +26,7 @@ pub(crate) struct DiskQueue {
     append_bytes: usize,
     last_truncation: Ticket,
     is_installing: bool,
-    has_room: bool,
+    wants_next_flush: bool,
     stall_timeout: Duration,
     /// When the disk last finished something, or was last idle.
     progressed_at: Duration,
@@ -56,7 +56,7 @@ impl DiskQueue {
                 let bytes = entry.size();
                 self.append_bytes += bytes;
                 self.appends.push_back(Append { ticket: self.issued, zxid: entry.zxid, bytes });
-                self.has_room = false;
+                self.wants_next_flush = false;
             }
             DiskOp::Truncate(after) => {
                 self.last_truncation = self.issued;
@@ -84,8 +84,8 @@ impl DiskQueue {
         flushed
     }
 
-    pub fn on_has_room(&mut self) {
-        self.has_room = true;
+    pub fn on_wants_next_flush(&mut self) {
+        self.wants_next_flush = true;
     }
 
     pub fn on_snapshot_installed(&mut self, now: Duration) {
@@ -130,8 +130,8 @@ impl DiskQueue {
     }
 
     /// Whether the disk has said, since the last append, that it would begin another flush at once.
-    pub fn has_room(&self) -> bool {
-        self.has_room
+    pub fn wants_next_flush(&self) -> bool {
+        self.wants_next_flush
     }
 
     /// The size of the entries that wait for a flush.

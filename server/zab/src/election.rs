@@ -77,7 +77,8 @@ impl Election {
             Some(membership) => Membership::clone(membership),
             None => seat_founders(local)?,
         };
-        let could_vote_for_me = |peer: &Notification| peer.is_looking() && !order.is_ahead(peer);
+        let could_vote_for_me =
+            |peer: &Notification| peer.is_looking() && !order.peer_is_ahead(peer);
         let is_viable = local.priority() > Priority::BackingOff
             && voters.has_vote(local.id(), local.incarnation())
             && has_quorum_with(local, &voters, could_vote_for_me);
@@ -94,7 +95,7 @@ impl Election {
         let a_peer_holds_history = local
             .peers()
             .notifications()
-            .any(|(_, peer)| peer.bound && !local.is_foreign(peer) && order.is_ahead(peer));
+            .any(|(_, peer)| peer.bound && !local.is_foreign(peer) && order.peer_is_ahead(peer));
         let since = could_found_since.unwrap_or(local.uptime());
         self.could_found_since = Some(since);
         let waited = local.uptime().saturating_sub(since);
@@ -127,7 +128,8 @@ pub(crate) fn leader_to_follow(local: &LocalMember, current_epoch: u32) -> Optio
         // Until a quorum has agreed to its epoch, a leader has not shown that what it lacks was
         // never committed. Helping it could lose a write that only this member still holds.
         let holds_every_commit = agreed
-            || (!HistoryOrder::new(local).is_behind(peer) && !local.peers().is_rolled_back(id));
+            || (!HistoryOrder::new(local).peer_is_behind(peer)
+                && !local.peers().is_rolled_back(id));
         (keeps_promise && is_same_ensemble && holds_every_commit)
             .then_some(LeadingPeer { epoch, id })
     });
@@ -155,7 +157,7 @@ fn best_candidate(
 ) -> Option<MemberId> {
     let others = eligible_peers(local)
         // A candidate that is behind this member may lack a committed write.
-        .filter(|(_, peer)| peer.asks_for_vote_of(local.id()) && !order.is_behind(peer))
+        .filter(|(_, peer)| peer.asks_for_vote_of(local.id()) && !order.peer_is_behind(peer))
         .filter(|_| local.is_eligible())
         .map(|(id, peer)| VoteRank::of_peer(order, id, peer));
     let own = is_candidate.then(|| VoteRank::of_local(order, local));

@@ -90,7 +90,8 @@ impl FlushReports {
         if version < Version::V2 {
             return;
         }
-        // Among three voters, the leader and the client's own member are a majority already.
+        // The leader always reports. Followers need to only with over three voters: among three, the
+        // leader and the client's own member are a majority.
         let is_needed = leader == Some(settings.id) || membership.seats().count() > 3;
         let should_report = is_needed && membership.has_vote(settings.id, settings.incarnation);
         // A peer of an older release could not decode these messages.

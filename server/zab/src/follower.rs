@@ -88,6 +88,8 @@ impl Follower {
         if !still_leads {
             Some("it has stepped down")
         } else if local.is_fenced() || local.is_disqualified_by_disk() {
+            // This is narrower than being ineligible. A member that is installing a snapshot is
+            // ineligible too, and must go on following the leader that sent it.
             Some("this member is fenced or its disk has stalled")
         } else {
             None
@@ -237,7 +239,8 @@ impl Follower {
         if self.stage == Stage::Matched {
             self.acknowledge(local);
             // Before it is up to date, the log may end in inherited entries, which a majority of
-            // flushes does not commit.
+            // flushes does not commit. The checks of the epoch in `flush_reports` exclude those too,
+            // so this is a second line of defence.
             if self.is_up_to_date(local) {
                 local.commit_through(flush_reports::flushed_by_quorum(local, self.epoch));
             }
@@ -257,7 +260,7 @@ impl Follower {
             let follow = FollowerMessage::Follow {
                 attempt: self.attempt,
                 epoch: self.epoch,
-                promised: self.is_first_promise,
+                is_first_promise: self.is_first_promise,
                 epoch_ends: local.log().epoch_ends().to_vec(),
             };
             self.send_to_leader(local, follow);

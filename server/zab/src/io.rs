@@ -143,7 +143,7 @@ pub enum DiskOp {
     /// Replace the stored promise, and flush it.
     Save(Promise),
     /// Does nothing. Once it is done, so is everything before it.
-    Barrier,
+    AwaitEarlier,
     /// Store part of the leader's snapshot. A chunk at offset 0 starts over. The last one installs
     /// the snapshot, and is answered by [`DiskReply::Installed`] or [`DiskReply::Rejected`].
     Receive(SnapshotChunk),
@@ -176,7 +176,7 @@ pub enum DiskReply {
     /// any other replies to them.
     Done(usize),
     /// The disk overlaps its flushes, and would begin another now.
-    HasRoom,
+    WantsNextFlush,
     /// Answers [`DiskOp::ReadLog`].
     Entries {
         /// As in the request.

@@ -190,7 +190,7 @@ impl LocalMember {
         self.effects.drain(..)
     }
 
-    /// Leaves a time in which this process did not run out of the disk's and the peers' timeouts.
+    /// Does not count a pause of this process against the disk or the peers.
     /// Otherwise a paused member would wake up and blame them for its own absence.
     pub fn discount_pause(&mut self, pause: Duration) {
         self.disk.discount(pause);
@@ -216,7 +216,7 @@ impl LocalMember {
         // Saving takes two flushes. If a slow disk repeated them at each attempt to follow, it
         // would count as stalled each time, and the member would never get to follow.
         if epoch == promised {
-            return self.issue(DiskOp::Barrier);
+            return self.issue(DiskOp::AwaitEarlier);
         }
         self.promise.accepted_epoch = epoch;
         self.issue(DiskOp::Save(self.promise))
@@ -280,8 +280,8 @@ impl LocalMember {
         }
     }
 
-    pub fn on_disk_has_room(&mut self) {
-        self.disk.on_has_room();
+    pub fn on_disk_wants_next_flush(&mut self) {
+        self.disk.on_wants_next_flush();
     }
 
     /// The leader's snapshot has replaced the whole log.

@@ -248,8 +248,8 @@ impl Zab {
     fn on_link_up(&mut self, peer: MemberId, boot: u64, newest_version: Version) {
         // The link that this one replaces may have lost messages.
         self.on_link_down(peer);
-        // The peer's first message takes a round trip to come, which on a long link is more than a
-        // heartbeat. Without the extra time, such a link would be dropped as silent at once.
+        // The peer's first message takes a round trip to come, which on a very long link is near
+        // the peer timeout. Without the extra time, such a link would be dropped as silent at once.
         let silent_from = self.local.uptime() + self.local.settings().peer_timeout;
         self.local.peers_mut().link_up(peer, boot, newest_version, silent_from);
         self.local.send(peer, Message::Notification(self.notification()));
@@ -325,7 +325,7 @@ impl Zab {
         let local = &mut self.local;
         match reply {
             DiskReply::Done(count) => local.on_disk_done(count),
-            DiskReply::HasRoom => local.on_disk_has_room(),
+            DiskReply::WantsNextFlush => local.on_disk_wants_next_flush(),
             DiskReply::Installed { snapshot, membership } => {
                 local.on_snapshot_installed(snapshot, membership);
                 if let State::Following(follower) = &mut self.state {

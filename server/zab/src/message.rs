@@ -124,6 +124,7 @@ pub enum ElectionState {
 }
 
 /// How much a member wants to lead. It breaks ties between equal histories, ahead of the id.
+/// The two lowest priorities keep a member from being a candidate at all.
 ///
 /// The numbers give the order. The encoding goes by position, so later variants come last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -133,7 +134,7 @@ pub enum Priority {
     Ineligible = 0,
     /// It has just failed to lead, and gives the others a turn.
     BackingOff = 1,
-    /// It is on its way out, and leads only if nobody else can.
+    /// It is on its way out, so it loses to a healthy voter with as long a log.
     Leaving = 3,
     /// Nothing speaks for or against it.
     Normal = 4,
@@ -193,7 +194,7 @@ pub enum FollowerMessage {
         /// The epoch that is accepted.
         epoch: u32,
         /// The follower had not accepted this epoch before, so no rival can count it.
-        promised: bool,
+        is_first_promise: bool,
         /// The last zxid of each epoch in its log.
         epoch_ends: Vec<Zxid>,
     },

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::{Incarnation, MemberId, Version};
 
-/// Who a member is, and its limits. Only tests change the limits.
+/// Who a member is, and its limits. The driver sets those in bytes from its memory. Only tests
+/// change the others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Settings {
     /// This member's `myid`.

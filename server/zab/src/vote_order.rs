@@ -59,12 +59,12 @@ impl HistoryOrder {
     }
 
     /// Whether the peer is ahead of this member.
-    pub fn is_ahead(&self, peer: &Notification) -> bool {
+    pub fn peer_is_ahead(&self, peer: &Notification) -> bool {
         self.rank_of(peer) > self.own
     }
 
     /// Whether the peer is behind this member.
-    pub fn is_behind(&self, peer: &Notification) -> bool {
+    pub fn peer_is_behind(&self, peer: &Notification) -> bool {
         self.rank_of(peer) < self.own
     }
 

@@ -143,7 +143,10 @@ fn reports() -> [(&'static str, FollowerMessage); 7] {
         remove_others: true,
     };
     [
-        ("follow", FollowerMessage::Follow { attempt: 3, epoch: 7, promised: true, epoch_ends }),
+        (
+            "follow",
+            FollowerMessage::Follow { attempt: 3, epoch: 7, is_first_promise: true, epoch_ends },
+        ),
         ("ack", FollowerMessage::Ack(Zxid::new(7, 3))),
         ("chunk-stored", FollowerMessage::ChunkStored),
         ("probed", FollowerMessage::Probed(11)),

@@ -112,8 +112,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Pump<S> {
                     false
                 }
                 Next::Read => true,
+                Next::Wait if self.ended => {
+                    connection.client_hung_up();
+                    false
+                }
                 // Reading on a little shows whether the client has hung up.
-                Next::Wait => self.input.len() < LARGEST_READ && !self.ended,
+                Next::Wait => self.input.len() < LARGEST_READ,
                 Next::Reconfigure(change) => {
                     let (member, connection) = (member.clone(), connection.clone());
                     tokio::spawn(async move {

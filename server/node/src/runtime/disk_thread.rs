@@ -111,7 +111,7 @@ impl Worker<'_> {
             return wait.min(IDLE_CHECK);
         }
         self.room_at = None;
-        self.replies.send(vec![DiskReply::HasRoom]).ok();
+        self.replies.send(vec![DiskReply::WantsNextFlush]).ok();
         IDLE_CHECK
     }
 

@@ -97,7 +97,7 @@ impl ModelMember {
             DiskOp::Append(entry) => self.log.push(entry),
             DiskOp::Truncate(after) => self.log.truncate(self.count_through(after)),
             DiskOp::Save(promise) => self.promise = promise,
-            DiskOp::Barrier => {}
+            DiskOp::AwaitEarlier => {}
             DiskOp::ReadLog { peer, after, .. } => {
                 let entries = Some(self.log[self.count_through(after)..].to_vec());
                 return Some(DiskReply::Entries { peer, after, entries });

@@ -230,7 +230,7 @@ impl Process {
                 + (world.scheduler.flush_end() - world.scheduler.now) * 3;
             self.flushes.push((due, OverlappingFlush::Written(self.disk.begin_flush(ops)?)));
             world.scheduler.at(due, Job::Disk(id));
-            vec![DiskReply::HasRoom]
+            vec![DiskReply::WantsNextFlush]
         } else {
             self.disk.prepare_for(&ops, || self.service.inspect(Replica::tree_size));
             self.disk.execute(ops)?
@@ -326,7 +326,7 @@ fn is_critical_step(op: &DiskOp) -> bool {
             entry.zxid.counter() == 0 || matches!(entry.body, Body::Membership(_))
         }
         DiskOp::Receive(chunk) => chunk.is_last,
-        DiskOp::Save(_) | DiskOp::Barrier | DiskOp::Truncate(_) => true,
+        DiskOp::Save(_) | DiskOp::AwaitEarlier | DiskOp::Truncate(_) => true,
         DiskOp::ReadLog { .. } | DiskOp::ReadSnapshot { .. } => false,
     }
 }

@@ -166,10 +166,10 @@ impl Leader {
         from: MemberId,
         message: FollowerMessage,
     ) {
-        if let FollowerMessage::Follow { attempt, epoch, promised, epoch_ends } = message {
+        if let FollowerMessage::Follow { attempt, epoch, is_first_promise, epoch_ends } = message {
             // A promise of an epoch that this member led earlier is no promise of this one.
             if epoch == self.epoch {
-                self.add_follower(local, from, attempt, promised, epoch_ends);
+                self.add_follower(local, from, attempt, is_first_promise, epoch_ends);
             }
             return;
         }
@@ -207,8 +207,8 @@ impl Leader {
         let Some(peer) = local.peers().notification(id) else { return };
         // A quorum of promises must prove that this leader holds every commit. A follower that is
         // ahead of it, or that has forgotten part of its log, proves nothing of the kind.
-        let counts_as_promise = is_first_promise
-            && !HistoryOrder::new(local).is_ahead(peer)
+        let promise_counts = is_first_promise
+            && !HistoryOrder::new(local).peer_is_ahead(peer)
             && !local.peers().is_rolled_back(id);
         if peer.identity != Some(self.membership.identity) {
             if peer.bound {
@@ -217,7 +217,7 @@ impl Leader {
             // It holds at most a rival founding, in which equal zxids name other entries.
             epoch_ends.clear();
         }
-        let progress = Progress::new(id, attempt, peer.incarnation, counts_as_promise, epoch_ends);
+        let progress = Progress::new(id, attempt, peer.incarnation, promise_counts, epoch_ends);
         self.followers.insert(id, progress);
     }
 
@@ -249,7 +249,7 @@ impl Leader {
     pub fn poll(&mut self, local: &mut LocalMember) -> Result<(), StepDownReason> {
         self.check_can_lead(local)?;
         if !self.agreed {
-            let quorum_has_promised = self.quorum_value(local, true, Progress::has_promised);
+            let quorum_has_promised = self.quorum_value(local, true, Progress::promise_counts);
             // If a power cut erased its own promise, this member could lead the same epoch twice.
             let own_promise_is_durable = local.disk().is_done(self.saving_epoch);
             if !quorum_has_promised || !own_promise_is_durable {
@@ -289,7 +289,9 @@ impl Leader {
             if id == local.id() {
                 incarnation == local.incarnation()
             } else if let Some(progress) = self.seated_follower(id, incarnation) {
-                self.agreed || progress.has_promised()
+                // A follower whose promise does not count can never help this epoch to be agreed.
+                // Stepping down now tries a higher epoch without waiting for the timeout.
+                self.agreed || progress.promise_counts()
             } else {
                 local.peers().notification(id).is_some_and(|peer| {
                     peer.incarnation == incarnation && self.may_be_joined_by(local, peer)
@@ -306,7 +308,7 @@ impl Leader {
             && peer.accepted_epoch <= self.epoch
             && !local.is_foreign(peer);
         // A peer that is ahead follows only a leader that a quorum has already agreed to.
-        let would_follow = self.agreed || !HistoryOrder::new(local).is_ahead(peer);
+        let would_follow = self.agreed || !HistoryOrder::new(local).peer_is_ahead(peer);
         (could_follow && would_follow) || self.is_followed_by(local, peer)
     }
 
@@ -366,7 +368,7 @@ impl Leader {
         // the followers counts as a flush, so that a leader's slow disk does not hold up writes.
         let log = local.log();
         let last_is_flushed = log.durable().max(log.committed()) == log.last();
-        let disk_is_ready = last_is_flushed || local.disk().has_room();
+        let disk_is_ready = last_is_flushed || local.disk().wants_next_flush();
         // Without this limit, entries that the state machine cannot keep up with would fill memory.
         let is_keeping_up = self.unapplied.bytes() < window_bytes;
         if !disk_is_ready || !is_keeping_up || self.queued.is_empty() {

@@ -18,7 +18,7 @@ pub(super) struct Progress {
     /// The follower's number for this attempt to follow, which every message to it repeats.
     attempt: u64,
     incarnation: Incarnation,
-    has_promised: bool,
+    promise_counts: bool,
     acked: Zxid,
     answered_probe: u64,
     /// What it must hold to be up to date, once it has been told.
@@ -63,14 +63,14 @@ impl Progress {
         id: MemberId,
         attempt: u64,
         incarnation: Incarnation,
-        has_promised: bool,
+        promise_counts: bool,
         epoch_ends: Vec<Zxid>,
     ) -> Self {
         Self {
             id,
             attempt,
             incarnation,
-            has_promised,
+            promise_counts,
             acked: Zxid::ZERO,
             answered_probe: 0,
             catch_up_to: None,
@@ -83,8 +83,8 @@ impl Progress {
     }
 
     /// Whether it counts towards agreement on the epoch.
-    pub fn has_promised(&self) -> bool {
-        self.has_promised
+    pub fn promise_counts(&self) -> bool {
+        self.promise_counts
     }
 
     /// How much of this leader's log it holds on disk.
@@ -179,7 +179,9 @@ impl Progress {
     }
 
     /// How far the follower may be sent the log. Without a vote it gets only what is committed,
-    /// so that it can never be ahead of a leader, nor learn of its own removal too early.
+    /// so that it can never be ahead of a leader. And if it logged its own uncommitted removal, it
+    /// could no longer be a candidate, yet would refuse its vote to the voters behind it, who may
+    /// still need that vote.
     fn send_limit(&self, local: &LocalMember) -> Zxid {
         let log = local.log();
         let has_vote =
@@ -198,6 +200,9 @@ impl Progress {
                 self.send_proposal(local, entry);
             } else {
                 transfer.is_reading_disk = true;
+                // Only a follower that has just joined may be switched to a snapshot. One that has
+                // just installed one could be sent snapshots for ever, and one that may already
+                // submit would have to be disconnected.
                 let or_snapshot = transfer.may_become_snapshot && self.catch_up_to.is_none();
                 local.read_log(self.id, transfer.sent, or_snapshot);
             }

@@ -145,7 +145,7 @@ impl Disk {
                 self.state.promise = promise;
                 self.store.save_state(&codec::to_vec(&self.state))?;
             }
-            DiskOp::Barrier => {}
+            DiskOp::AwaitEarlier => {}
             DiskOp::Receive(chunk) => match self.receive(&chunk, replies) {
                 Err(error) if error.kind() == ErrorKind::Transfer => {
                     tracing::warn!("{error}");
@@ -219,7 +219,7 @@ impl Disk {
         };
         self.store.needs_snapshot()
             || self.catch_up.awaits_snapshot(&self.store)
-            || policy.is_due(growth, || self.store.has_room())
+            || policy.is_due(growth, || self.store.has_spare_space())
     }
 
     /// `freeze` gives the current state. `None` if the store has a snapshot at least as new

@@ -20,6 +20,8 @@ const CLOSEST_SPACING: Duration = Duration::from_micros(333);
 const LONGEST_RUN: u32 = 256;
 /// After overlapping has failed again and again, it is tried once in this many groups.
 const LONGEST_REST: u32 = 256;
+/// Overlapping that has lasted this many groups has worked, so earlier failures are forgotten.
+const GROUPS_TO_FORGIVE: u32 = 16;
 
 #[derive(Default)]
 pub(crate) struct Pace {
@@ -74,7 +76,7 @@ impl Pace {
             } else if quickest < WORTH_OVERLAPPING || groups_left == 1 {
                 Flushing::default()
             } else {
-                let has_lasted = LONGEST_RUN - groups_left >= 16;
+                let has_lasted = LONGEST_RUN - groups_left >= GROUPS_TO_FORGIVE;
                 self.last_rest = if has_lasted { 0 } else { self.last_rest };
                 let spacing = spacing_for(quickest);
                 Flushing::Overlapped { groups_left: groups_left - 1, single_flush, spacing }

@@ -137,7 +137,8 @@ impl<'a, L: ApplyListener> EntryApplier<'a, L> {
     }
 
     /// `session` is `None` if it has ended or moved. The request is then skipped, or it could undo
-    /// a later write from the client's new connection. Its own was closed, and expects no reply.
+    /// a later write from the client's new connection. The connection that sent it has been closed,
+    /// so no reply is owed.
     fn apply_request(
         &mut self,
         session: Option<i64>,

@@ -9,7 +9,7 @@
 //! 1. `processor` takes it from the connection's input. It answers most reads on the spot.
 //! 2. `consensus_queue` holds it until the consensus layer [takes it](Service::take_inputs).
 //! 3. Once it is committed, `state` applies it to the replica.
-//! 4. `delivery` fires the watches, sends the reply, and answers the reads that waited for it.
+//! 4. `notifier` fires the watches, sends the reply, and answers the reads that waited for it.
 //!
 //! `api` defines the [`Service`] and owns its locks. The other modules are handed borrows.
 
@@ -20,12 +20,12 @@ mod capacity;
 mod clients;
 mod connection;
 mod consensus_queue;
-mod delivery;
 mod digests;
 mod download;
 mod leader;
 mod leaf_locks;
 mod lease;
+mod notifier;
 mod processor;
 mod reads;
 mod reconfig;

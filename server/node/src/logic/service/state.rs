@@ -11,10 +11,10 @@ use super::Settings;
 use super::budget::Budget;
 use super::capacity::Capacity;
 use super::clients::Clients;
-use super::delivery::{Delivered, Delivery};
 use super::digests::DigestChecker;
 use super::leader::LeaderTasks;
 use super::lease::Renewal;
+use super::notifier::{Notified, Notifier};
 use crate::Fatal;
 use crate::logic::replica::Replica;
 use crate::logic::transaction::{Header, TreeLimit};
@@ -80,21 +80,21 @@ impl State {
         entry: &Entry,
         settings: &Settings,
         budget: &Budget,
-    ) -> Result<(Delivered, Checkpoint), Fatal> {
+    ) -> Result<(Notified, Checkpoint), Fatal> {
         let applied = self.replica.zxid;
         assert!(entry.zxid > applied, "{} was delivered after {applied}", entry.zxid);
-        let mut delivery = Delivery::new(
+        let mut notifier = Notifier::new(
             settings.stream,
             budget,
             &mut self.capacity,
             self.clients.get_mut(),
             self.leader.as_mut(),
         );
-        self.replica.apply(entry, &mut delivery)?;
-        let delivered = delivery.finish(entry.zxid)?;
+        self.replica.apply(entry, &mut notifier)?;
+        let notified = notifier.finish(entry.zxid)?;
         let checkpoint = self.replica.checkpoint();
         self.digests.record(checkpoint);
-        Ok((delivered, checkpoint))
+        Ok((notified, checkpoint))
     }
 
     /// Returns the old replica. Its digests are forgotten, as they say nothing of the new one.
@@ -141,9 +141,7 @@ impl State {
         now: Duration,
         submit: impl FnOnce(&Header),
     ) -> Result<(), Fatal> {
-        // A renewal can arrive before this member is told that it leads. Nothing is lost by
-        // dropping it: sessions get a full timeout from that moment, and the sender repeats the
-        // rest.
+        // The consensus layer passes on renewals only while this member leads.
         let Some(leader) = &mut self.leader else { return Ok(()) };
         leader.sessions.touch(&renewal.active_sessions, now);
 

@@ -37,7 +37,9 @@ pub(super) fn check(session: &SessionState, lease: LeaseStatus, now: Duration) -
         }
         Stage::Attached { .. } => {
             // The holder of a lock must learn of the trouble before the leader can expire its
-            // session, and give the lock to another client.
+            // session, and give the lock to another client. The last sixth of the timeout is a
+            // margin for ticks and for the network. Under a valid lease an old renewal only means
+            // that the client is silent, and its expiry is the leader's business.
             let may_expire_soon = since_renewal > session.timeout() * 5 / 6;
             if lease == LeaseStatus::Lost {
                 Action::Close("there is no quorum")

@@ -253,16 +253,16 @@ impl Service {
 
     fn deliver(&self, entry: &Entry) -> Result<(), Fatal> {
         let mut state = self.state.write();
-        let (mut delivered, checkpoint) = state.apply(entry, &self.settings, &self.budget)?;
+        let (mut notified, checkpoint) = state.apply(entry, &self.settings, &self.budget)?;
         drop(state);
 
         let stream = self.settings.stream;
         let throttled = self.consensus_queue.lock().record_applied(entry, stream, checkpoint)?;
-        self.record_statistics(&mut delivered.stats);
-        if delivered.sessions_expired > 0 {
-            self.statistics.lock().sessions_expired += delivered.sessions_expired;
+        self.record_statistics(&mut notified.stats);
+        if notified.sessions_expired > 0 {
+            self.statistics.lock().sessions_expired += notified.sessions_expired;
         }
-        delivered.wakers.into_iter().for_each(Waker::wake);
+        notified.wakers.into_iter().for_each(Waker::wake);
         wake_all(throttled);
         Ok(())
     }
@@ -294,7 +294,7 @@ impl Service {
     fn handle_confirmation(&self, id: u64, leader: Checkpoint) -> Result<(), Fatal> {
         let mut state = self.state.write();
         state.check_digest(leader, self.now().uptime)?;
-        // Clients must not be answered from a tree that may be corrupt.
+        // The tree may be corrupt, so the lease is left to run out, and clients then wait.
         if state.differs_from_leader() {
             return Ok(());
         }

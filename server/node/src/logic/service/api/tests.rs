@@ -2,6 +2,7 @@ use std::net::SocketAddr;
 
 use consort_config::Config;
 use consort_security::Users;
+use consort_wire::ConnectRequest;
 use consort_zab::{Body, Identity, Membership, ServerState, Submission, Version, Zxid};
 
 use super::*;
@@ -87,4 +88,25 @@ fn a_renewal_that_cannot_be_read_is_counted_and_stops_nothing() {
         service.handle(Event::ConfirmRequested(note.into())).unwrap();
     }
     assert_eq!(service.unreadable_renewals(), 3);
+}
+
+#[test]
+fn a_handshake_that_waits_for_the_lease_is_dropped_when_its_client_gives_up() {
+    let service = service(Replica::default());
+    let connection = service.connect(SocketAddr::from(([10, 0, 0, 1], 1024)).into());
+    let request = ConnectRequest {
+        last_zxid_seen: 0,
+        timeout_ms: 4000,
+        session_id: 300,
+        password: &[0; 16],
+        read_only: None,
+    };
+    let mut handshake = Vec::new();
+    request.encode(&mut handshake);
+    let exchange =
+        || service.exchange(&connection, &mut &handshake[..], &mut Vec::new(), Waker::noop());
+
+    assert!(exchange() == Next::Wait);
+    connection.client_hung_up();
+    assert!(exchange() == Next::Close);
 }

@@ -98,6 +98,17 @@ impl Connection {
         self.wake();
     }
 
+    /// The client has closed its side while its input still waits.
+    ///
+    /// If that input is its handshake, the client has given up and gone to another member. Submitted
+    /// later, the handshake would take the session away from the connection that it has there.
+    pub fn client_hung_up(&self) {
+        let awaits_handshake = self.lock().session().stage() == Stage::AwaitingHandshake;
+        if awaits_handshake {
+            self.close("its client gave up waiting for a session");
+        }
+    }
+
     /// Charges the connection for the input buffer of its task, which now takes `bytes`.
     pub fn charge_for_input(&self, bytes: usize) {
         let mut state = self.lock();

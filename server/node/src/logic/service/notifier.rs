@@ -20,7 +20,7 @@ use crate::logic::statistics::{AnsweredRequest, StatsBatch};
 const UNEXPECTED_RESULT: &str = "the log holds an answer that it did not wait for";
 
 /// Listens while one entry is applied. It locks one connection at a time, and nothing else.
-pub(super) struct Delivery<'a> {
+pub(super) struct Notifier<'a> {
     stream: u64,
     budget: &'a Budget,
     capacity: &'a mut Capacity,
@@ -31,19 +31,19 @@ pub(super) struct Delivery<'a> {
     path: String,
     /// The entry holds a result for a client of this member that is not waiting for it.
     has_unexpected_result: bool,
-    delivered: Delivered,
+    notified: Notified,
 }
 
 /// What is left to do for an entry once the state is unlocked.
 #[derive(Default)]
-pub(super) struct Delivered {
+pub(super) struct Notified {
     pub stats: StatsBatch,
     pub sessions_expired: u64,
     /// They are woken only then, so that each connection sends all its replies at once.
     pub wakers: Vec<Waker>,
 }
 
-impl ApplyListener for Delivery<'_> {
+impl ApplyListener for Notifier<'_> {
     fn own_stream(&self) -> Option<u64> {
         Some(self.stream)
     }
@@ -83,7 +83,7 @@ impl ApplyListener for Delivery<'_> {
                 }
             }
             Outcome::SessionExpired { session } => {
-                self.delivered.sessions_expired += 1;
+                self.notified.sessions_expired += 1;
                 self.detach_session(session, "its session has expired");
             }
             Outcome::TreeLimitAnnounced(limit) => self.capacity.set_limit(limit),
@@ -99,7 +99,7 @@ impl ApplyListener for Delivery<'_> {
             // It gets no response, so that it keeps its session and tries another member.
             Outcome::HandshakeRefused { connection } if is_own => {
                 self.end_handshake(connection, |connection, _| {
-                    connection.close("it is ahead of this member");
+                    connection.close("it has seen a later zxid, or its session has since moved");
                 });
             }
             Outcome::BarrierReached { id } if is_own => self.clients.complete_barrier(id),
@@ -116,7 +116,7 @@ impl ApplyListener for Delivery<'_> {
     }
 }
 
-impl<'a> Delivery<'a> {
+impl<'a> Notifier<'a> {
     pub fn new(
         stream: u64,
         budget: &'a Budget,
@@ -133,14 +133,14 @@ impl<'a> Delivery<'a> {
             watchers: Vec::new(),
             path: String::new(),
             has_unexpected_result: false,
-            delivered: Delivered::default(),
+            notified: Notified::default(),
         }
     }
 
     /// Fails if the log and this member disagree on what it submitted. To carry on could give a
     /// client the reply to another request.
-    pub fn finish(self, zxid: Zxid) -> Result<Delivered, Fatal> {
-        if self.has_unexpected_result { Err(Fatal::NotSubmitted(zxid)) } else { Ok(self.delivered) }
+    pub fn finish(self, zxid: Zxid) -> Result<Notified, Fatal> {
+        if self.has_unexpected_result { Err(Fatal::NotSubmitted(zxid)) } else { Ok(self.notified) }
     }
 
     fn fire_watches(&mut self, zxid: Zxid, change: Change) {
@@ -155,8 +155,8 @@ impl<'a> Delivery<'a> {
             if !connection.is_closed() && change.readers.include(connection.credentials().caller())
             {
                 connection.send(|out| event.encode(zxid.0 as i64, out));
-                self.delivered.stats.watch_events += 1;
-                self.delivered.wakers.extend(connection.take_waker());
+                self.notified.stats.watch_events += 1;
+                self.notified.wakers.extend(connection.take_waker());
             }
             drop(connection);
             // One change can notify every client, so the budget cannot wait until all are done.
@@ -176,7 +176,7 @@ impl<'a> Delivery<'a> {
             self.has_unexpected_result = true;
             return connection.close(UNEXPECTED_RESULT);
         };
-        let stats = &mut self.delivered.stats;
+        let stats = &mut self.notified.stats;
         // A catch-up by snapshot skips results, and closes the connections that waited for them.
         // So the xids of a closed connection need not match.
         if !connection.is_closed() {
@@ -193,7 +193,7 @@ impl<'a> Delivery<'a> {
                 arrived: awaited.arrived,
             });
         }
-        self.delivered.wakers.extend(connection.take_waker());
+        self.notified.wakers.extend(connection.take_waker());
 
         let budget = self.budget;
         connection.drain_ready_reads(|connection, frame, arrived| {
@@ -227,7 +227,7 @@ impl<'a> Delivery<'a> {
         if !connection.is_closed() {
             respond(&mut connection, read_only_flag);
         }
-        self.delivered.wakers.extend(connection.take_waker());
+        self.notified.wakers.extend(connection.take_waker());
     }
 
     /// The session has ended or moved, so whichever connection held it here is closed.
@@ -238,7 +238,7 @@ impl<'a> Delivery<'a> {
         if let Some(connection) = self.clients.detach_session(session) {
             let mut connection = connection.lock();
             connection.close(why);
-            self.delivered.wakers.extend(connection.take_waker());
+            self.notified.wakers.extend(connection.take_waker());
         }
     }
 }
