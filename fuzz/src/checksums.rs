@@ -12,7 +12,7 @@ fn length_at(bytes: &[u8], offset: usize) -> Option<usize> {
 }
 
 /// Mends a file as far as its lengths make sense.
-pub fn mend(file: &mut [u8]) -> Option<()> {
+pub fn recompute(file: &mut [u8]) -> Option<()> {
     let header_end = FIELDS + length_at(file, 16)?;
     let crc = crc32c(&file[..12]);
     file[12..16].copy_from_slice(&crc.to_le_bytes());

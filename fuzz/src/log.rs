@@ -18,7 +18,7 @@ const FILE: u8 = 0;
 /// Adds the body as it is.
 const BYTES: u8 = 1;
 /// Puts right the checksums in what the file holds so far. Any other tag adds one sector.
-const MEND: u8 = 2;
+const RECOMPUTE_CHECKSUMS: u8 = 2;
 const SECTOR: u8 = 3;
 
 /// A directory may be refused. One that is accepted must take writes, and open again afterwards.
@@ -58,7 +58,7 @@ fn disk_with(input: &[u8]) -> MemDisk {
         let file = files.entry(name).or_default();
         match tag {
             BYTES => file.extend_from_slice(body),
-            MEND => _ = checksums::mend(file),
+            RECOMPUTE_CHECKSUMS => _ = checksums::recompute(file),
             _ => {
                 let end = file.len() + SECTOR_BYTES;
                 file.extend_from_slice(body);
@@ -84,7 +84,7 @@ fn push_file(input: &mut Vec<u8>, name: &str, contents: &[u8]) {
     } else {
         pieces::push(input, BYTES, contents);
     }
-    pieces::push(input, MEND, &[]);
+    pieces::push(input, RECOMPUTE_CHECKSUMS, &[]);
 }
 
 /// The directory of a member that is new, that has a long log, and that has a snapshot.

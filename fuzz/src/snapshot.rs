@@ -19,7 +19,7 @@ pub fn run(input: &[u8]) {
     let Some((&kind, rest)) = input.split_first() else { return };
     let mut bytes = rest.to_vec();
     if kind == MENDED_FILE {
-        checksums::mend(&mut bytes);
+        checksums::recompute(&mut bytes);
     }
     let tree = if kind == TREE { read_with_any_digest(bytes) } else { receive(bytes) };
     tree.into_iter().for_each(trees::exercise);
@@ -58,7 +58,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let (path, size) = files.find(|(it, _)| it.to_string_lossy().contains("snapshot")).unwrap();
         let mut file = vec![0; size as usize];
         member.files.mount().open(&path, Access::Read).unwrap().read_at(&mut file, 0).unwrap();
-        checksums::mend(&mut file);
+        checksums::recompute(&mut file);
         assert!(receive(file.clone()).is_some(), "mending a sound snapshot changes nothing");
         seeds.extend([pieces::single(TREE, &tree), pieces::single(MENDED_FILE, &file)]);
     }

@@ -4,7 +4,7 @@ use std::fs;
 
 use consort_admin::{
     ADMIN_NAME, Client, Credentials, Error, Founding, HandOver, MEMBER_NAME, Member,
-    MembershipChange, Reason, Role, State,
+    MembershipChange, Reason, Role, ServerState,
 };
 use consort_testkit::{Authority, Credential, Ensemble, wait_for, wait_until};
 use tokio::runtime::Runtime;
@@ -118,6 +118,6 @@ fn an_ensemble_is_founded_grown_and_handed_over() {
     assert!(grown.settled && grown.members.iter().all(|member| member.role == Role::Voter));
 
     runtime.block_on(admin.hand_over(&HandOver { to: Some(2) })).unwrap();
-    wait_until("the hand-over", || status().state == State::Following);
+    wait_until("the hand-over", || status().state == ServerState::Following);
     cli(&managed.servers[2]).ok("get /a");
 }

@@ -86,8 +86,8 @@ pub async fn kazoo_and_java_keep_their_writes_when_pods_are_deleted(
     ];
 
     let leader = zk.leader().await?.name;
-    for doomed in [format!("pod {leader}"), "pods --all --now".to_owned()] {
-        namespace.kubectl(&format!("delete {doomed}")).await?;
+    for target in [format!("pod {leader}"), "pods --all --now".to_owned()] {
+        namespace.kubectl(&format!("delete {target}")).await?;
         zk.ready().await?;
         for writer in &mut writers {
             writer.progress().await?;

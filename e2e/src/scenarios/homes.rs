@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::heal::{POD, claim_uids, volume_path};
+use super::repair::{POD, claim_uids, volume_path};
 use crate::harness::{
     Ensemble, Namespace, PERSISTENT, Writers, connect, eventually, lab, throughout,
 };

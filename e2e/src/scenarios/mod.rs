@@ -5,11 +5,11 @@ mod backup;
 mod clients;
 mod documented;
 mod fit;
-mod heal;
 mod homes;
 mod measure;
 mod nodes;
 mod release;
+mod repair;
 mod resize;
 mod roll;
 mod security;
@@ -42,14 +42,14 @@ pub fn all() -> Vec<Scenario> {
         in_the_lab(scenario!(Contained, backup::a_scheduled_backup_restores_into_a_new_ensemble)),
         scenario!(Contained, clients::kazoo_and_java_keep_their_writes_when_pods_are_deleted),
         scenario!(Contained, security::deleted_secrets_are_reissued_with_no_restart),
-        scenario!(Contained, heal::a_lost_quorum_waits_for_a_request_to_recover),
+        scenario!(Contained, repair::a_lost_quorum_waits_for_a_request_to_recover),
         in_the_lab(scenario!(
             Contained,
-            heal::a_damaged_log_is_set_aside_and_a_second_waits_for_a_person
+            repair::a_damaged_log_is_set_aside_and_a_second_waits_for_a_person
         )),
         scenario!(Contained, backup::a_backup_on_request_goes_to_a_claim),
-        scenario!(Contained, heal::a_wiped_volume_is_rebuilt_from_the_quorum),
-        scenario!(Contained, heal::a_deleted_ensemble_comes_back_with_its_data),
+        scenario!(Contained, repair::a_wiped_volume_is_rebuilt_from_the_quorum),
+        scenario!(Contained, repair::a_deleted_ensemble_comes_back_with_its_data),
         scenario!(Contained, backup::a_zookeeper_directory_becomes_a_ready_ensemble),
         in_the_lab(scenario!(Contained, fit::claims_grow_once_their_class_allows_it)),
         scenario!(Contained, fit::pods_are_confined_and_observable_and_left_in_peace),

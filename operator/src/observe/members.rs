@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use consort_admin::{Client, Credentials, Error, PlainClient, State, Status};
+use consort_admin::{Client, Credentials, Error, PlainClient, ServerState, Status};
 use futures::future::join_all;
 
 use crate::api::names::port;
@@ -25,7 +25,7 @@ pub async fn poll(client: &PlainClient, hosts: &Hosts) -> Answers {
     // On a busy machine one miss is common, and would be reported as the loss of the leader.
     for _ in 0..2 {
         let misses_leader = answers.values().any(|answer| answer.serving)
-            && answers.values().all(|answer| answer.state != State::Leading);
+            && answers.values().all(|answer| answer.state != ServerState::Leading);
         if answers.is_empty() || misses_leader {
             answers = poll_once(client, hosts).await;
         }

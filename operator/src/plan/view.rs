@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use consort_admin::{Member, Membership, ProblemKind, Role, State, Status};
+use consort_admin::{Member, Membership, ProblemKind, Role, ServerState, Status};
 
 use super::{FaultKind, Observed, Origin, Pod, Record, Step, Uptime, Wanted};
 use crate::api::names::Set;
@@ -36,7 +36,7 @@ impl<'a> View<'a> {
         let serving = || ours.iter().copied().filter(|answer| answer.serving);
         let latest_epoch = serving().map(|answer| answer.epoch).max();
         view.leader = serving().find(|answer| {
-            answer.state == State::Leading
+            answer.state == ServerState::Leading
                 && answer.membership.is_some()
                 && Some(answer.epoch) == latest_epoch
         });

@@ -1,6 +1,6 @@
 //! Says which members the operator waits for, and what is wrong with each. Nothing here takes a step.
 
-use consort_admin::State;
+use consort_admin::ServerState;
 
 use super::{JobState, Plan, Reason, View};
 
@@ -104,7 +104,7 @@ impl View<'_> {
             "holds another ensemble's data".into()
         } else if self.leader.is_none() {
             "has no leader".into()
-        } else if answer.state == State::Looking {
+        } else if answer.state == ServerState::Looking {
             "has not joined the leader".into()
         } else if answer.serving && !pod.ready {
             "is not yet marked ready".into()

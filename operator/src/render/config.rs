@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use consort_config::{Config, Verdict, judge};
+use consort_config::{Config, KeyUse, check_key};
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::pod::path;
@@ -47,7 +47,7 @@ impl Blueprint<'_> {
             if is_owned(key) {
                 return Err(ConfigError::OwnedKey(key.clone()));
             }
-            if let Verdict::Ignored(why) = judge(key, value)? {
+            if let KeyUse::Ignored(why) = check_key(key, value)? {
                 ignored.push(format!("{key}: {why}"));
             }
         }

@@ -5,8 +5,8 @@ mod after_acting;
 use std::sync::Arc;
 
 use consort_admin::{
-    EnsembleVersion, Follower, HoldReason, HoldsBack, Member, Membership, Role, State, Status,
-    TreeMemory,
+    EnsembleVersion, Follower, HoldReason, HoldsBack, Member, Membership, Role, ServerState,
+    Status, TreeMemory,
 };
 use consort_operator::api::EnsembleStatus;
 use consort_operator::observe::Snapshot;
@@ -47,7 +47,7 @@ fn status_with_answers(
     };
     let answer = |&id: &u8| Status {
         id,
-        state: if id == serving[0] { State::Leading } else { State::Following },
+        state: if id == serving[0] { ServerState::Leading } else { ServerState::Following },
         serving: true,
         zxid: snapshot.now.as_second().unsigned_abs(),
         incarnation: id.to_string(),

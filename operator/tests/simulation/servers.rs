@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use consort_admin::{
-    Follower, Founding, Membership, MembershipChange, Problem, ProblemKind, Role, State, Status,
+    Follower, Founding, Membership, MembershipChange, Problem, ProblemKind, Role, ServerState,
+    Status,
 };
 use consort_operator::plan::majority;
 use fastrand::Rng;
@@ -206,9 +207,9 @@ impl Servers {
         Status {
             id,
             state: match serving {
-                false => State::Looking,
-                true if leads => State::Leading,
-                true => State::Following,
+                false => ServerState::Looking,
+                true if leads => ServerState::Leading,
+                true => ServerState::Following,
             },
             serving,
             epoch: disk.epoch,

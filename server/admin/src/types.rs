@@ -14,7 +14,7 @@ pub struct Status {
     /// The Consort release that it runs.
     pub version: String,
     /// Its part in the ensemble at this moment.
-    pub state: State,
+    pub state: ServerState,
     /// It is caught up, within a quorum, and takes new clients.
     pub serving: bool,
     /// The id of the leader that it knows of, which may be its own.
@@ -92,7 +92,7 @@ pub enum HoldReason {
 /// A member's part in the ensemble: ZooKeeper's `ServerState`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum State {
+pub enum ServerState {
     /// It has no leader, and is looking for one.
     #[default]
     Looking,

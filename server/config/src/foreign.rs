@@ -138,7 +138,7 @@ const GUARDED: &[&str] = &[
 ];
 
 /// Why `key` can be ignored, or why it cannot.
-pub(crate) fn judge(key: &str, text: &str) -> Result<&'static str, String> {
+pub(crate) fn check_key(key: &str, text: &str) -> Result<&'static str, String> {
     let matches = |name: &&str| name.strip_suffix('*').map_or(key == *name, |p| key.starts_with(p));
     let find = |table: &[(&'static str, &[&str])]| {
         table.iter().find(|(_, names)| names.iter().any(matches)).map(|&(about, _)| about)

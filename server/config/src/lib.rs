@@ -20,7 +20,7 @@ use std::path::PathBuf;
 
 pub use address::{Address, Listen, Role, Server};
 pub use keys::WORDS;
-pub use load::{Verdict, judge};
+pub use load::{KeyUse, check_key};
 pub use text::read_text;
 pub use tls::{ClientAuth, Store, Tls, TlsVersion};
 pub use types::*;

@@ -45,7 +45,7 @@ impl Config {
 
 /// What becomes of a key that is not refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum KeyUse {
     /// It takes effect.
     Used,
     /// It has no effect, for this reason.
@@ -53,7 +53,7 @@ pub enum Verdict {
 }
 
 /// Judges one key and its value, apart from any other key and without opening any file.
-pub fn judge(key: &str, value: &str) -> Result<Verdict, Error> {
+pub fn check_key(key: &str, value: &str) -> Result<KeyUse, Error> {
     let mut reader = Reader::default();
     reader.add([(key.to_owned(), value.to_owned())]);
     reader.get(DYNAMIC_FILE, value::path);
@@ -62,7 +62,7 @@ pub fn judge(key: &str, value: &str) -> Result<Verdict, Error> {
     let ignored = reader.ignored.into_iter().find(|ignored| key.ends_with(&ignored.key));
     match reader.invalid {
         Some(error) => Err(error),
-        None => Ok(ignored.map_or(Verdict::Used, |ignored| Verdict::Ignored(ignored.reason))),
+        None => Ok(ignored.map_or(KeyUse::Used, |ignored| KeyUse::Ignored(ignored.reason))),
     }
 }
 

@@ -105,7 +105,7 @@ impl Reader {
             let meant = self.known.iter().find(|known| known.eq_ignore_ascii_case(&key));
             let verdict = match meant {
                 Some(known) => Err(format!("is not a key; {known} is")),
-                None => foreign::judge(&key, &value),
+                None => foreign::check_key(&key, &value),
             };
             match verdict {
                 Ok(reason) => self.ignore(&key, reason),

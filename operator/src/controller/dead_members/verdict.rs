@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use consort_admin::{Role, State, Status};
+use consort_admin::{Role, ServerState, Status};
 
 use crate::observe::members::Answers;
 use crate::plan::majority;
@@ -26,7 +26,7 @@ pub fn dead(silent: &BTreeSet<u8>, in_service: &BTreeSet<u8>, answers: &Answers)
         serving.len() >= majority(voters.len())
             && serving.iter().any(|answer| in_service.contains(&answer.id))
     };
-    let mut leaders = answers.values().filter(|answer| answer.state == State::Leading);
+    let mut leaders = answers.values().filter(|answer| answer.state == ServerState::Leading);
     let Some(leader) = leaders.find(is_confirmed) else { return Vec::new() };
     silent.iter().copied().filter(|&id| !reaches(leader, id)).collect()
 }
@@ -45,7 +45,7 @@ mod tests {
     const ALL: [u8; 4] = [1, 2, 3, 101];
 
     fn follower(id: u8) -> Status {
-        Status { id, state: State::Following, serving: true, epoch: 2, ..Status::default() }
+        Status { id, state: ServerState::Following, serving: true, epoch: 2, ..Status::default() }
     }
 
     fn leader(id: u8, peers: &[u8]) -> Status {
@@ -56,7 +56,7 @@ mod tests {
             incarnation: None,
         });
         let membership = Some(Membership { members: members.into(), ..Membership::default() });
-        Status { state: State::Leading, peers: peers.into(), membership, ..follower(id) }
+        Status { state: ServerState::Leading, peers: peers.into(), membership, ..follower(id) }
     }
 
     fn dead_among(in_service: &[u8], answers: &[Status]) -> Vec<u8> {
@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn a_leader_that_the_other_voters_have_left_is_not_believed() {
-        let electing = Status { state: State::Looking, serving: false, ..follower(2) };
+        let electing = Status { state: ServerState::Looking, serving: false, ..follower(2) };
         let under_a_successor = Status { epoch: 3, ..follower(2) };
         let of_another_ensemble = Status { ensemble: Some("other".into()), ..follower(2) };
         for other in [electing, under_a_successor, of_another_ensemble] {

@@ -165,9 +165,9 @@ impl Report {
     /// Reads a Consort member's status page, which has no figures on requests.
     pub fn from_page(status: &Status) -> Self {
         let state = match status.state {
-            consort_admin::State::Leading if status.serving => State::Leading,
-            consort_admin::State::Following if status.serving => State::Following,
-            consort_admin::State::Observing if status.serving => State::Observing,
+            consort_admin::ServerState::Leading if status.serving => State::Leading,
+            consort_admin::ServerState::Following if status.serving => State::Following,
+            consort_admin::ServerState::Observing if status.serving => State::Observing,
             _ => State::Looking,
         };
         let figures = Figures::new(status.zxid, status.connections, status.znodes);

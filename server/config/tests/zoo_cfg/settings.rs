@@ -1,6 +1,6 @@
 //! What keys mean.
 
-use consort_config::{ClientAuth, Config, Deployment, Listen, TlsVersion, Verdict, judge};
+use consort_config::{ClientAuth, Config, Deployment, KeyUse, Listen, TlsVersion, check_key};
 
 use crate::{Home, THREE, ignored_keys, load};
 
@@ -105,11 +105,11 @@ fn secrets_are_never_shown() {
 
 #[test]
 fn a_key_can_be_judged_alone() {
-    assert_eq!(judge("maxSessionTimeout", "60000").unwrap(), Verdict::Used);
-    assert_eq!(judge("secureClientPort", "2281").unwrap(), Verdict::Used);
-    assert!(matches!(judge("zookeeper.preAllocSize", "1").unwrap(), Verdict::Ignored(_)));
-    assert!(judge("maxSessionTimeout", "1m").is_err());
-    assert!(judge("tickTime", "2000\nskipACL=yes").is_err());
+    assert_eq!(check_key("maxSessionTimeout", "60000").unwrap(), KeyUse::Used);
+    assert_eq!(check_key("secureClientPort", "2281").unwrap(), KeyUse::Used);
+    assert!(matches!(check_key("zookeeper.preAllocSize", "1").unwrap(), KeyUse::Ignored(_)));
+    assert!(check_key("maxSessionTimeout", "1m").is_err());
+    assert!(check_key("tickTime", "2000\nskipACL=yes").is_err());
 }
 
 #[test]

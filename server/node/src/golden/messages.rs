@@ -15,16 +15,20 @@ use crate::runtime::peers::hello::{Extension, Greeting, Hello};
 
 pub(super) fn add_version_1(golden: &mut Golden) {
     for (name, notification) in notifications() {
-        golden.add(&format!("notice-{name}"), &Frame::Zab(Message::Notification(notification)));
+        golden
+            .add(&format!("notification-{name}"), &Frame::Zab(Message::Notification(notification)));
     }
     for (name, body) in orders() {
-        golden.add(&format!("order-{name}"), &Frame::Zab(Message::FromLeader { attempt: 3, body }));
+        golden.add(
+            &format!("from-leader-{name}"),
+            &Frame::Zab(Message::FromLeader { attempt: 3, body }),
+        );
     }
     for (name, refusal) in refusals() {
         golden.add(&format!("refusal-{name}"), &refusal);
     }
     for (name, report) in reports() {
-        golden.add(&format!("report-{name}"), &Frame::Zab(Message::ToLeader(report)));
+        golden.add(&format!("to-leader-{name}"), &Frame::Zab(Message::ToLeader(report)));
     }
     golden.add("introduce", &Frame::Introduce { id: 4, address: "four:2888".into() });
 }
@@ -32,7 +36,7 @@ pub(super) fn add_version_1(golden: &mut Golden) {
 pub(super) fn add_version_2(golden: &mut Golden) {
     golden.add("stream", &Frame::Zab(Message::Stream(0x4444)));
     golden.add("flushed", &Frame::Zab(Message::Flushed(Zxid::new(7, 3))));
-    golden.add("keenness-slow", &Priority::SlowDisk);
+    golden.add("priority-slow-disk", &Priority::SlowDisk);
     golden.add_bytes("hello", &hello(Version::V2).encode());
 }
 
@@ -72,9 +76,9 @@ fn notifications() -> [(&'static str, Notification); 5] {
     };
     let looking = ElectionState::Looking { asked_voters: vec![1, 2, 3], vote: Some(2) };
     [
-        ("unfit", notification(Priority::Ineligible, looking.clone())),
-        ("shy", notification(Priority::BackingOff, looking.clone())),
-        ("chosen", notification(Priority::Successor, looking)),
+        ("ineligible", notification(Priority::Ineligible, looking.clone())),
+        ("backing-off", notification(Priority::BackingOff, looking.clone())),
+        ("successor", notification(Priority::Successor, looking)),
         (
             "following",
             notification(Priority::Leaving, ElectionState::Following { leader: 2, epoch: 7 }),

@@ -4,7 +4,7 @@ mod page;
 
 use std::fmt::Debug;
 
-use consort_admin::{Follower, Role, State, Status};
+use consort_admin::{Follower, Role, ServerState, Status};
 use prometheus::TextEncoder;
 use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
@@ -28,11 +28,16 @@ fn consensus(page: &mut Page, member: &Handle, status: &Status) {
     let build = vec![("version", status.version.clone())];
     page.gauges("build_info", "The release that the member runs.", [(build, 1)]);
     page.gauge("member_id", "The member's id.", status.id.into());
-    let states = [State::Looking, State::Following, State::Leading, State::Observing]
-        .map(|state| (vec![("state", snake_case(state))], u64::from(state == status.state)));
+    let states = [
+        ServerState::Looking,
+        ServerState::Following,
+        ServerState::Leading,
+        ServerState::Observing,
+    ]
+    .map(|state| (vec![("state", snake_case(state))], u64::from(state == status.state)));
     page.gauges("state", "1 for the state that the member is in.", states);
     page.gauge("serving", "1 while the member takes new clients.", status.serving.into());
-    let has_leader = status.state != State::Looking && status.leader.is_some();
+    let has_leader = status.state != ServerState::Looking && status.leader.is_some();
     page.gauge("has_leader", "1 while the member leads or follows.", has_leader.into());
     page.gauge("epoch", "The latest leader's epoch.", status.epoch.into());
     if let Some(version) = &status.ensemble_version {
@@ -58,7 +63,7 @@ fn consensus(page: &mut Page, member: &Handle, status: &Status) {
     let voters = || membership.members.iter().filter(|member| member.role == Role::Voter);
     let all = voters().count() as u64;
     page.gauge("voters", "Voters in the membership.", all);
-    if status.state == State::Leading {
+    if status.state == ServerState::Leading {
         let is_live =
             |id| id == status.id || status.followers.iter().any(|f| f.id == id && f.synced);
         let live = voters().filter(|voter| is_live(voter.id)).count() as u64;

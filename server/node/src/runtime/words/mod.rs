@@ -5,7 +5,7 @@ mod server;
 
 use std::fmt::Display;
 
-use consort_admin::{State, Status};
+use consort_admin::{ServerState, Status};
 use consort_config::{Deployment, WORDS};
 
 use crate::logic::statistics::Summary;
@@ -59,10 +59,10 @@ fn mode(member: &Handle, status: &Status) -> Option<&'static str> {
     match status.state {
         _ if !status.serving => member.service().is_read_only().then_some("read-only"),
         _ if member.config().deployment == Deployment::Standalone => Some("standalone"),
-        State::Leading => Some("leader"),
-        State::Following => Some("follower"),
-        State::Observing => Some("observer"),
-        State::Looking => None,
+        ServerState::Leading => Some("leader"),
+        ServerState::Following => Some("follower"),
+        ServerState::Observing => Some("observer"),
+        ServerState::Looking => None,
     }
 }
 
