@@ -3,7 +3,8 @@
 //!
 //! 1. **Whoever may have a vote runs**, whatever the spec says, as the quorum may need it. Only a
 //!    leader knows for sure who that is.
-//! 2. **Until it is known which history counts, the volumes that may hold it run**, to be asked.
+//! 2. **Until a member shows the history that counts, the volumes that may hold it run**, to be
+//!    asked.
 //! 3. **An empty voter is added only at the first start, or under a leader.** At any other time it
 //!    has nobody to catch up from.
 
@@ -97,7 +98,14 @@ fn possible_holders_of_history(view: &View) -> Vec<u8> {
         Origin::Copied { .. } => every_claim(),
         Origin::Seeded { id } => vec![*id],
         Origin::Founding { founders, .. } => founders.keys().copied().collect(),
-        Origin::Seeding(_) | Origin::Founded { .. } => Vec::new(),
+        Origin::Founded { .. } => {
+            // An Ensemble that was put back without its StatefulSets in the midst of a scale-down
+            // may have its only voter on a surplus claim.
+            let has_none = |id| !view.has_claim(id) || view.is_damaged(id) || view.answers(id);
+            let nobody_has_it = view.membership.is_none() && view.want.voter_ids().all(has_none);
+            if nobody_has_it { every_claim() } else { Vec::new() }
+        }
+        Origin::Seeding(_) => Vec::new(),
     }
 }
 

@@ -4,6 +4,7 @@ use consort_operator::plan::{Advice, Reason, Step};
 
 use crate::Run;
 use crate::cluster::BAD;
+use crate::copies::{Copying, Place};
 
 #[test]
 fn kept_claims_get_a_budget_that_fits_the_fewest_voters_that_they_may_hold() {
@@ -25,6 +26,21 @@ fn history_on_surplus_claims_is_found_when_the_wanted_voter_is_damaged() {
     run.recreate();
     run.want.voters = 1;
 
+    run.until(Reason::Settled);
+    assert_eq!(run.cluster.servers.ensemble, ensemble);
+}
+
+#[test]
+fn an_ensemble_that_is_put_back_during_a_scale_down_finds_its_data_on_a_surplus_claim() {
+    let mut run = Run::settled(3);
+    let ensemble = run.cluster.servers.ensemble.clone();
+    run.want.observers = 0;
+    run.until(Reason::Settled);
+    run.damage(1);
+    run.want.voters = 1;
+
+    // A backup tool puts back all but the StatefulSets, so nothing says that 2 and 3 have votes.
+    run.copy(Copying { to: Place::Same, with_record: true, with_secrets: true, with_sets: false });
     run.until(Reason::Settled);
     assert_eq!(run.cluster.servers.ensemble, ensemble);
 }
