@@ -1,9 +1,10 @@
 //! A snapshot as a leader sends it: the file's blocks, the membership, and the tree.
 
 use consort_node::Fatal;
+use consort_node::logic::replica::Replica;
 use consort_store::{Access, Error, MemDisk};
 use consort_tree::{SnapshotError, Tree};
-use consort_zab::{DiskOp, SnapshotChunk, Zxid};
+use consort_zab::{DiskOp, DiskReply, SnapshotChunk, Zxid};
 
 use crate::member::{self, Step};
 use crate::{checksums, pieces, trees, workload};
@@ -40,7 +41,10 @@ fn receive(file: Vec<u8>) -> Option<Tree> {
     let chunk = SnapshotChunk { zxid, offset: 0, bytes: file.into(), is_last: true };
     let mut disk = member::open(&MemDisk::new(0), 1).unwrap().disk;
     match disk.execute(vec![DiskOp::Receive(chunk)]) {
-        Ok(mut done) => done.installed.pop().map(|replica| replica.tree),
+        Ok(replies) => replies.into_iter().find_map(|reply| {
+            let DiskReply::Installed { snapshot, .. } = reply else { return None };
+            Some(snapshot.into_state::<Replica>().unwrap().tree)
+        }),
         // The member stops, and says to run a later release.
         Err(Fatal::Store(Error::NewerFormat { .. })) => None,
         Err(fatal) => panic!("a bad snapshot stopped the member that received it: {fatal}"),
